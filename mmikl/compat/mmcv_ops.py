@@ -7,6 +7,7 @@ import torch
 import torchvision
 from torch import Tensor
 
+from mmikl.compat.roi_gradient import MOST_CELLS, roi_align_gradient
 from mmikl.errors import SetupError
 
 _AVERAGE_POOLING = 1
@@ -51,6 +52,11 @@ def roi_align_backward(
     pool_mode: int,
     aligned: bool,
 ) -> None:
+    if grad_input.device.type == "cpu" and grad_input[0, 0].numel() <= MOST_CELLS:
+        grad_input.copy_(
+            roi_align_gradient(grad_output, rois, grad_input.shape, spatial_scale, sampling_ratio, aligned)
+        )
+        return
     gradient = torch.ops.torchvision._roi_align_backward(
         grad_output,
         rois.to(grad_output.dtype),

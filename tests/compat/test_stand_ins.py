@@ -6,9 +6,13 @@ from types import ModuleType
 import numpy as np
 import pytest
 import torch
+import torchvision
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mmikl.compat import mmcv_ops, patches
 from mmikl.compat.finder import HostFinder
+from mmikl.compat.roi_gradient import roi_align_gradient
 from mmikl.errors import SetupError
 
 
@@ -82,3 +86,14 @@ def test_the_focal_loss_op_equals_mmdetections_python_version():
     theirs = py_sigmoid_focal_loss(logits, torch.eye(4)[labels, :3])
     assert ours.item() == pytest.approx(theirs.item())
     assert torch.allclose(*(torch.autograd.grad(loss, logits)[0] for loss in (ours, theirs)))
+
+
+@given(st.integers(0, 2**16), st.sampled_from([0, 1, 2]), st.booleans())
+def test_the_quick_gradient_of_roi_align_equals_torchvisions(seed, ratio, aligned):
+    """The regions reach outside the map, and one has no area."""
+    torch.manual_seed(seed)
+    corners, maps = torch.rand(9, 2) * 50 - 12, torch.rand(3, 2, 7, 9, requires_grad=True)
+    rois = torch.cat([torch.randint(3, (9, 1)), corners, corners + torch.rand(9, 2) * torch.arange(9)[:, None] * 6], 1)
+    pooled = torch.randn(9, 2, 2, 3)
+    torchvision.ops.roi_align(maps, rois, (2, 3), 0.25, ratio, aligned).backward(pooled)
+    assert torch.allclose(roi_align_gradient(pooled, rois, maps.shape, 0.25, ratio, aligned), maps.grad, atol=1e-4)
