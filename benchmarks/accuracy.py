@@ -21,6 +21,7 @@ from mmikl.annotations.coco import to_coco
 from mmikl.annotations.reading import read_labels
 from mmikl.annotations.records import Labels
 from mmikl.cli.exits import reporting_errors
+from mmikl.cli.options import settings
 from mmikl.report.tables import Table
 
 SMALL = Path(__file__).resolve().parents[1] / "configs" / "small"
@@ -36,6 +37,8 @@ class Benchmark:
     methods: str
     train: dict[str, Any] = field(default_factory=dict)
     add: dict[str, Any] = field(default_factory=dict)
+    #: Enough for as many updates as all the steps take together.
+    joint_epochs: int | None = None
 
 
 XRAY = (
@@ -43,23 +46,29 @@ XRAY = (
     "posterior_nasal_spine articulare"
 )
 PEOPLE = ["train_a", "train_b"], ["right_ankle left_knee left_ankle left_shoulder left_elbow left_wrist neck"], "test"
-PEOPLE_ALPHA = {"KSD.alpha": 200, "KANet.alpha": 200}
+XRAY_STEPS = [XRAY, "sella porion menton", "gonion upper_incisal_incision", "upper_lip lower_lip"]
+VOC = ["trainval"] * 2, ["aeroplane bicycle bird boat bottle bus car cat chair cow"], "test"
 CHESS = ["trainval"] * 2, ["black-king black-pawn black-rook white-king white-pawn white-rook"], "test"
 BENCHMARKS = {
-    "xray": Benchmark(["train", "test2"], [XRAY], "test1", "finetune kamp-117"),
+    "xray": Benchmark(["train", "test2"], [XRAY], "test1", "keep kamp finetune joint", joint_epochs=25),
+    "xray-5step": Benchmark(["train", *["test2"] * 4], XRAY_STEPS, "test1", "keep kamp joint", joint_epochs=57),
     "xray-cgcrl": Benchmark(["train", "test2"], [XRAY], "test1", "cgcrl finetune", dict(method="cgcrl")),
-    "people": Benchmark(*PEOPLE, "finetune kamp", dict(input_size=128), dict(method_options=PEOPLE_ALPHA)),
+    "people": Benchmark(*PEOPLE, "keep kamp-200 finetune joint", dict(input_size=128), joint_epochs=10),
     "people-rtmpose": Benchmark(
         *PEOPLE, "finetune ksd", dict(arch=SMALL / "rtmpose_r18.py", input_size=128, epochs=6), dict(epochs=6)
     ),
-    "chess": Benchmark(*CHESS, "finetune pseudo ilod mma gm-pseudo gda gda-roi-head joint"),
-    "chess-rtmdet": Benchmark(*CHESS, "finetune gm-pseudo", dict(arch=SMALL / "rtmdet_r18.py")),
+    "chess": Benchmark(*CHESS, "keep finetune pseudo ilod mma gm-pseudo gda gda-roi-head joint", joint_epochs=14),
+    "chess-rtmdet": Benchmark(*CHESS, "keep finetune gm-pseudo", dict(arch=SMALL / "rtmdet_r18.py")),
+    "voc": Benchmark(*VOC, "keep keep-absent keep-absent-unlabelled joint", joint_epochs=8),
+    "voc-small": Benchmark(*VOC, "keep pseudo", dict(input_size=224, epochs=4), dict(epochs=4)),
     "cells": Benchmark(["trainval"] * 3, ["RBC", "WBC"], "test", "finetune gda", dict(epochs=4), dict(epochs=4)),
 }
 VARIANTS: dict[str, dict[str, Any]] = {
     "gda-roi-head": dict(method="gda", method_options={"Projection.modules": ["roi_head"]}),
-    "kamp-117": dict(method="kamp", method_options={"KSD.alpha": 117, "KANet.alpha": 117}),
-    "labelled-only": {},
+    "kamp-200": dict(method="kamp", method_options={"KSD.alpha": 200, "KANet.alpha": 200}),
+    "keep-absent": {},
+    "keep-absent-unlabelled": {},
+    "labelled-only": dict(method="kamp"),
 }
 
 
@@ -76,14 +85,18 @@ def read_splits(data: Path, splits: Sequence[str]) -> Labels:
 class Run:
     """One seed of one benchmark, in the folder ``out``."""
 
-    def __init__(self, benchmark: Benchmark, data: Path, out: Path, seed: int, shots: int | None = None) -> None:
+    def __init__(
+        self, benchmark: Benchmark, data: Path, out: Path, seed: int, shots: int | None = None, validate: bool = False
+    ) -> None:
         self.benchmark, self.data, self.out, self.seed, self.shots = benchmark, data, out, seed, shots
         self.images = data / ("images" if (data / "images").is_dir() else "JPEGImages")
         self.names = read_splits(data, benchmark.splits).names
         self.groups = [group.split() for group in benchmark.names]
         self.groups.append([name for name in self.names if all(name not in group for group in self.groups)])
         out.mkdir(parents=True, exist_ok=True)
-        self.test = self.write("test", read_splits(data, [benchmark.test]))
+        scored = read_splits(data, benchmark.splits if validate else [benchmark.test])
+        scored = replace(scored, images=scored.images[::5]) if validate else scored
+        self.test, self.hidden = self.write("test", scored), {image.name for image in scored.images}
 
     def write(self, name: str, labels: Labels) -> Path:
         (self.out / f"{name}.json").write_text(json.dumps(to_coco(labels)))
@@ -92,40 +105,59 @@ class Run:
     def labels(self, name: str, splits: Sequence[str], groups: Sequence[Sequence[str]]) -> Path:
         """A file that has only these names, and only the images in which one of them is marked."""
         labels = read_splits(self.data, splits).only([each for group in groups for each in group])
-        return self.write(name, replace(labels, images=tuple(image for image in labels.images if image.instances)))
+        images = (image for image in labels.images if image.instances and image.name not in self.hidden)
+        return self.write(name, replace(labels, images=tuple(images)))
 
     def fit(self, name: str, labels: Path, old: Path | None, options: dict[str, Any]) -> Path:
         out, start = self.out / name, time.monotonic()
         if not out.exists():
-            options = options | dict(images=self.images, seed=self.seed if old else 0, resume=True)
+            options = dict(images=self.images, seed=self.seed, resume=True) | options
             mmikl.add(old, labels, out, **options) if old else mmikl.train(labels, out, **options)
             print(f"{name} took {time.monotonic() - start:.0f} s")
         return out
 
     def models(self, method: str) -> list[Path]:
-        """The model after each step."""
+        """The model after each step. ``joint-N`` has N epochs, and ``METHOD:K=V,K=V`` has method options."""
         splits, train = self.benchmark.splits, self.benchmark.train
-        if method == "joint":
-            return [self.fit("joint", self.labels("joint", splits, self.groups), None, train)]
+        if method.startswith("joint"):
+            train = train | dict(epochs=int(method[6:]) if method[6:] else self.benchmark.joint_epochs)
+            return [self.fit(f"{method}-seed{self.seed}", self.labels("joint", splits, self.groups), None, train)]
         files = [self.labels(f"step{i}", [split], [self.groups[i]]) for i, split in enumerate(splits)]
-        models = [self.fit("first", files[0], None, train)]
-        options = self.benchmark.add | VARIANTS.get(method, dict(method=method))
+        models = [self.fit("first", files[0], None, train | dict(seed=0))]
+        base, _, changes = method.partition(":")
+        options = self.benchmark.add | VARIANTS.get(base, dict(method=base))
+        options |= dict(method_options=settings(changes.split(","), method)) if changes else {}
         for index, labels in enumerate(files[1:] if method != "first" else [], 1):
             name = f"{method}-{index}-seed{self.seed}"
             if self.shots:
                 name, (labels, folder) = f"{name}-{self.shots}shot", self.few_of(labels)
                 options |= {} if method == "labelled-only" else dict(unlabelled=folder)
+            if "absent" in base:
+                labels, folder = self.without_old_objects(labels, index)
+                options |= dict(unlabelled=folder) if base.endswith("unlabelled") else {}
             models.append(self.fit(name, labels, models[-1], options))
         return models
+
+    def linked(self, file: Path) -> Path:
+        """A folder of links to a label file's images."""
+        folder = file.with_suffix("")
+        folder.mkdir(exist_ok=True)
+        for image in read_labels(file).images:
+            if not (folder / image.name).is_symlink():
+                (folder / image.name).symlink_to((self.images / image.name).resolve())
+        return folder
+
+    def without_old_objects(self, file: Path, step: int) -> tuple[Path, Path]:
+        """A file with those of a step's images that show no old class, and a folder of links to all of them."""
+        labels, old = read_labels(file), {name for group in self.groups[:step] for name in group}
+        showing = {image.name for image in read_splits(self.data, self.benchmark.splits).images if image.names & old}
+        others = replace(labels, images=tuple(image for image in labels.images if image.name not in showing))
+        return self.write(f"{file.stem}-absent", others), self.linked(file)
 
     def few_of(self, file: Path) -> tuple[Path, Path]:
         """A file with a few of a step's images, drawn by the seed, and a folder of links to all of them."""
         assert self.shots is not None
-        labels, folder = read_labels(file), file.with_suffix("")
-        folder.mkdir(exist_ok=True)
-        for image in labels.images:
-            if not (folder / image.name).is_symlink():
-                (folder / image.name).symlink_to((self.images / image.name).resolve())
+        labels, folder = read_labels(file), self.linked(file)
         drawn = random.Random(self.seed).sample(labels.images, self.shots)
         few = replace(labels, images=tuple(image for image in labels.images if image in drawn))
         return self.write(f"{file.stem}-{self.shots}shot-{self.seed}", few), folder
@@ -150,9 +182,10 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", help="by default, those in docs/results.md")
     parser.add_argument("--seed", type=int, default=0, help="of the later steps, which share one first model")
     parser.add_argument("--shots", type=int, help="label only this many images in each later step")
+    parser.add_argument("--validate", action="store_true", help="score on a fifth of the training images")
     args = parser.parse_args()
     benchmark = BENCHMARKS[args.benchmark]
-    run = Run(benchmark, args.data, args.out, args.seed, args.shots)
+    run = Run(benchmark, args.data, args.out, args.seed, args.shots, args.validate)
     rows = [run.row(method) for method in ("first", *(args.methods or benchmark.methods.split()))]
     Table(args.benchmark, tuple(rows[0]), [list(row.values()) for row in rows]).print()
 

@@ -1,8 +1,9 @@
-"""Times training iterations, data loading included, beside stock MMPose or MMDetection fine-tuning.
+"""Times training per image, data loading included, beside stock MMPose or MMDetection fine-tuning.
 
-Both sides train the same model on the same images with the same batch, augmentation and optimiser. Each runs in a
-process of its own, several times in turn. The result is each method's time and peak memory over the stock side's.
-mmikl trains in the channels-last layout, and the stock side in the one that its host ships with.
+Every side trains the same model on the same drawn images with the same batch and augmentation, in a process of its
+own. The stock side is as its host ships it. `finetune` is the same work in mmikl's memory layout, precision, optimiser
+and cache, so what a method gains beyond that is its own. A default method's work before the loop is counted in, spread
+over the shortest default schedule.
 
     python benchmarks/speed.py --json speed.json
 """
@@ -14,8 +15,11 @@ import resource
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -25,109 +29,138 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 import mmikl
-from mmikl.core.config_text import read_config
+from mmikl.core.config_text import read_config, with_overrides
+from mmikl.engine.allocator import reusing_memory
 from mmikl.engine.hosts import choose_device
+from mmikl.engine.opening import open_model
 from mmikl.engine.running import running
 
-WARM_UP = 3
+WARM_UP = 2
 
 
 class Finished(Exception):
     """Enough iterations have been timed."""
 
 
+def now() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 class Stopwatch(Hook):
     """Notes when each iteration ends. The gaps between those moments include loading the next batch."""
 
-    priority = "LOWEST"
+    priority = "HIGH"  # ahead of the step's own hook, so that its preparation falls between the first two moments
 
     def __init__(self, iterations: int) -> None:
         self.iterations = iterations
-        self.ends: list[float] = []
+        self.moments: list[float] = []
+
+    def before_train(self, runner: Runner) -> None:
+        if hasattr(runner.model, "step"):
+            runner.model.step.teacher  # noqa: B018  # reading its file does not grow with the data
+        self.moments.append(now())
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        self.moments.append(now())
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-        self.ends.append(time.perf_counter())
-        if len(self.ends) == WARM_UP + self.iterations:
+        self.moments.append(now())
+        if batch_idx + 1 == WARM_UP + self.iterations:
             raise Finished
 
 
+def peak_memory(device: torch.device) -> float:
+    """In MB: the process's on a CPU, PyTorch's on a GPU."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated() / 1e6
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+
+
 def measure(config: dict[str, Any], device: torch.device, iterations: int) -> dict[str, float]:
-    """Seconds per iteration, and the peak memory in MB: the process's on a CPU, PyTorch's on a GPU."""
+    """Seconds per image in the loop and before it, and the peak memory."""
     from mmikl.pose.methods import association_net
 
     # The briefly trained teacher's points lie anywhere, and a KA-Net that reaches none of them would be left out.
     association_net.REACH = 10_000
-    watch = Stopwatch(iterations)
-    with running(config, device) as runner:
+    watch, ours = Stopwatch(iterations), "step" in config["model"]
+    with reusing_memory() if ours else nullcontext(), running(config, device) as runner:
         runner.register_hook(watch)
         try:
             runner.train()
         except Finished:
-            seconds = (watch.ends[-1] - watch.ends[WARM_UP - 1]) / iterations
-        kanet = runner.model.step.state_dict().get("KANet") if hasattr(runner.model, "step") else None
+            loader, (start, prepared, *ends) = runner.train_dataloader, watch.moments
+        kanet = runner.model.step.state_dict().get("KANet") if ours else None
     if kanet is not None and not kanet["nets"]:
         raise RuntimeError("KA-Net was left out, so this is not KAMP's time.")
-    if device.type == "cuda":
-        return dict(time=seconds, memory=torch.cuda.max_memory_allocated() / 1e6)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return dict(time=seconds, memory=peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6)
+    loop = (ends[-1] - ends[WARM_UP - 1]) / iterations / config["train_dataloader"]["batch_size"]
+    return dict(loop=loop, before=(prepared - start) / len(loader.dataset), memory=peak_memory(device))
 
 
-def keypoint_models(args: argparse.Namespace, folder: Path, quick: dict[str, Any]) -> Path:
-    """Train ``folder / 'grown'`` with KAMP for one batch. Returns labels for the stock side, on the same images."""
+def keypoint_files(folder: Path, count: int) -> list[Path]:
+    """The old labels, the new ones and all, on the same drawn images."""
     from mmikl.pose.figures import LEGS, UPPER_BODY, write_figures
 
-    def figures(name: str, keypoints: tuple[str, ...]) -> Path:
-        path = write_figures(folder / f"{name}.json", quick["batch_size"], keypoints, seed=0)
-        coco = json.loads(path.read_text())
+    paths = []
+    for name, keypoints in dict(old=UPPER_BODY, new=LEGS, all=UPPER_BODY + LEGS).items():
+        paths.append(write_figures(folder / f"{name}.json", count, keypoints, seed=0))
+        coco = json.loads(paths[-1].read_text())
         for annotation, image in zip(coco["annotations"], coco["images"], strict=True):
             annotation["bbox"] = [0, 0, image["width"], image["height"]]  # the stock dataset needs one
-        path.write_text(json.dumps(coco))
-        return path
-
-    size = tuple(args.input_size or (192, 256))
-    first = mmikl.train(figures("upper", UPPER_BODY), folder / "first", arch=args.arch, input_size=size, **quick)
-    mmikl.add(first, figures("legs", LEGS), folder / "grown", method="kamp", **quick)
-    return figures("all", UPPER_BODY + LEGS)
+        paths[-1].write_text(json.dumps(coco))
+    return paths
 
 
-def detection_models(args: argparse.Namespace, folder: Path, quick: dict[str, Any]) -> Path:
-    """The same for GDA."""
+def box_files(folder: Path, count: int) -> list[Path]:
     from mmikl.det.shapes import NEW_SHAPES, OLD_SHAPES, write_shapes
 
-    def shapes(name: str, classes: tuple[str, ...]) -> Path:
-        return write_shapes(folder / f"{name}.json", 4 * quick["batch_size"], classes, seed=0)
-
-    size = args.input_size and tuple(args.input_size)
-    first = mmikl.train(shapes("old", OLD_SHAPES), folder / "first", arch=args.arch, input_size=size, **quick)
-    # With the RPN split, the second backward pass runs even where this teacher finds no old object.
-    options = {"Projection.split_rpn": True}
-    mmikl.add(first, shapes("new", NEW_SHAPES), folder / "grown", method="gda", method_options=options, **quick)
-    return shapes("all", OLD_SHAPES + NEW_SHAPES)
+    groups = dict(old=OLD_SHAPES, new=NEW_SHAPES, all=OLD_SHAPES + NEW_SHAPES)
+    return [write_shapes(folder / f"{name}.json", max(count, 4), names, seed=0) for name, names in groups.items()]
 
 
-#: What trains each method's models, and its default batch size.
-METHODS = {"kamp": (keypoint_models, 4), "gda": (detection_models, 2)}
+@dataclass(frozen=True)
+class Subject:
+    """``before`` is how often a default's preparation counts per epoch: a detector is also surveyed once."""
+
+    files: Callable[[Path, int], list[Path]]
+    batch_size: int
+    input_size: tuple[int, int] | None
+    before: float
 
 
-def make_configs(method: str, args: argparse.Namespace, folder: Path) -> dict[str, dict[str, Any]]:
-    """The stock config and the method's, from one briefly trained first model."""
-    train_models, batch_size = METHODS[method]
-    quick = dict(batch_size=args.batch_size or batch_size, hold_out=0, epochs=1, device=args.device)
-    quick |= dict(precision=args.precision)
-    labels = train_models(args, folder, quick | dict(cfg_options={"model.backbone.init_cfg": None}))
+POSE, DET = Subject(keypoint_files, 4, (192, 256), 1 / 10), Subject(box_files, 2, None, 2 / 6)
+METHODS = {"default-pose": POSE, "kamp": POSE, "default-det": DET, "gda": DET}
 
-    ours = read_config(folder / "grown.work" / "step.py")
-    stock = deepcopy({key: value for key, value in ours.items() if key not in ("custom_hooks", "custom_imports")})
-    stock |= dict(model=read_config(folder / "grown" / "config.py")["model"], load_from=str(folder / "grown/model.pth"))
-    stock["train_dataloader"]["dataset"] |= dict(type="CocoDataset", ann_file=str(labels), data_root=str(folder))
+
+def make_configs(subject: Subject, methods: list[str], args: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    """The stock config and each method's, from one briefly trained first model."""
+    batch_size = args.batch_size or subject.batch_size
+    quick: dict[str, Any] = dict(batch_size=batch_size, hold_out=0, epochs=1, device=args.device, trust_boxes=True)
+    quick |= dict(precision=args.precision, cfg_options={"model.backbone.init_cfg": None}, lr=1e-6)
+    old, new, everything = subject.files(folder, batch_size)
+    size = tuple(args.input_size) if args.input_size else subject.input_size
+    first = mmikl.train(old, folder / "first", arch=args.arch, input_size=size, **quick)
+    mmikl.add(first, new, folder / "grown", method="finetune", **quick)
+
+    tuned, task = read_config(folder / "grown.work" / "step.py"), open_model(first).task
     batches = WARM_UP + args.iterations + 1  # the last iteration would include the methods' one-off `finish`
-    for config in (stock, ours):
-        loader = config["train_dataloader"]
-        loader["dataset"] |= dict(indices=list(range(loader["batch_size"])) * batches)
-    return {"stock": stock, method: ours}
+    tuned["train_dataloader"]["dataset"]["indices"] = list(range(batch_size)) * batches
+    stock = deepcopy({key: value for key, value in tuned.items() if key not in ("custom_hooks", "custom_imports")})
+    stock |= dict(model=read_config(folder / "grown" / "config.py")["model"], load_from=str(folder / "grown/model.pth"))
+    stock["optim_wrapper"]["optimizer"].pop("fused", None)
+    dataset = stock["train_dataloader"]["dataset"]
+    dataset |= dict(type="CocoDataset", ann_file=str(everything), data_root=str(folder))
+    dataset["pipeline"][0] = dataset["pipeline"][0]["loader"]
+
+    configs = dict(stock=stock, finetune=tuned)
+    for method in methods:
+        parts = deepcopy(task.methods[task.default_method if method.startswith("default") else method])
+        if method == "gda":  # so that the second backward pass runs even where this teacher finds no old object
+            parts = [parts[0], {**parts[1], "split_rpn": True}]
+        configs[method] = with_overrides(tuned, {"model.step.methods": parts})
+    return configs
 
 
 def in_new_process(function: Any, *arguments: Any) -> Any:
@@ -136,21 +169,26 @@ def in_new_process(function: Any, *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def compare(method: str, args: argparse.Namespace) -> dict[str, float]:
-    """The method's median time and memory over the stock side's."""
+def compare(subject: Subject, methods: list[str], args: argparse.Namespace) -> dict[str, dict[str, float]]:
+    """Each method's median time and memory over the stock side's."""
     with tempfile.TemporaryDirectory() as folder:
-        configs = in_new_process(make_configs, method, args, Path(folder))
+        configs = in_new_process(make_configs, subject, methods, args, Path(folder))
         runs: dict[str, list[dict[str, float]]] = {name: [] for name in configs}
         for _ in range(args.repeats):
             for name, config in configs.items():
-                runs[name].append(in_new_process(measure, config, choose_device(args.device), args.iterations))
+                run = in_new_process(measure, config, choose_device(args.device), args.iterations)
+                before = subject.before * run["before"] if name.startswith("default") else 0
+                runs[name].append(dict(time=run["loop"] + before, before=before, memory=run["memory"]))
     typical = {name: {key: median(run[key] for run in each) for key in each[0]} for name, each in runs.items()}
-    for name, figures in typical.items():
-        spread = ", ".join(f"{run['time']:.3f}" for run in runs[name])
-        print(f"{name:6} {figures['time']:.3f} s per iteration ({spread}), {figures['memory']:.0f} MB")
-    ratio = {key: typical[method][key] / typical["stock"][key] for key in typical[method]}
-    print(f"{method:6} {ratio['time']:.2f} times the time and {ratio['memory']:.2f} times the memory", flush=True)
-    return ratio
+    ratios = {name: {k: own[k] / typical["stock"][k] for k in ("time", "memory")} for name, own in typical.items()}
+    for name, own in typical.items():
+        spread = ", ".join(f"{1000 * run['time']:.0f}" for run in runs[name])
+        print(
+            f"{name:12} {1000 * own['time']:.0f} ms per image ({spread}; {1000 * own['before']:.0f} before the loop), "
+            f"{own['memory']:.0f} MB: {ratios[name]['time']:.2f} and {ratios[name]['memory']:.2f} times",
+            flush=True,
+        )
+    return {name: ratios[name] for name in methods}
 
 
 def main() -> None:
@@ -162,10 +200,12 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int)
     parser.add_argument("--iterations", type=int, default=15)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--precision", default="float32", help="of mmikl's side; the stock side is always float32")
+    parser.add_argument("--precision", default="auto", help="of mmikl's sides; the stock side is always float32")
     parser.add_argument("--device")
-    args = parser.parse_args()
-    ratios = {method: compare(method, args) for method in args.methods}
+    args, ratios = parser.parse_args(), {}
+    for subject in (POSE, DET):
+        if methods := [method for method in args.methods if METHODS[method] is subject]:
+            ratios |= compare(subject, methods, args)
     if args.json:
         args.json.write_text(json.dumps(ratios, indent=1))
 

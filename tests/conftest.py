@@ -51,7 +51,7 @@ def first(figures, tmp_path_factory):
 @pytest.fixture(scope="session")
 def grown(first, figures):
     """That model after a few iterations of KAMP on the legs."""
-    return mmikl.add(first, figures.legs, first.path.with_name("grown"), val=figures.test, **QUICK)
+    return mmikl.add(first, figures.legs, first.path.with_name("grown"), val=figures.test, method="kamp", **QUICK)
 
 
 @pytest.fixture

@@ -128,31 +128,26 @@ class Labels:
     def instances(self) -> Iterator[tuple[ImageRecord, Instance]]:
         return ((image, instance) for image in self.images for instance in image.instances)
 
-    def with_points(self, points: Iterable[Mapping[str, Point]]) -> Labels:
-        """The same instances with other points, which come in the order of :meth:`instances`."""
-        each = iter(points)
-        images = (replace(i, instances=tuple(replace(x, points=next(each)) for x in i.instances)) for i in self.images)
+    def with_instances(self, instances: Iterable[Instance]) -> Labels:
+        """The same images with other instances, which come one for one in the order of :meth:`instances`."""
+        each = iter(instances)
+        images = (replace(image, instances=tuple(next(each) for _ in image.instances)) for image in self.images)
         return replace(self, images=tuple(images))
+
+    def with_points(self, points: Iterable[Mapping[str, Point]]) -> Labels:
+        """The same instances with other points, in that order too."""
+        return self.with_instances(replace(x, points=own) for (_, x), own in zip(self.instances(), points, strict=True))
 
     def only(self, names: Sequence[str]) -> Labels:
         """These labels with everything outside ``names`` hidden. The images stay."""
         kept = set(names)
         if not self.keypoints:
             return self.in_categories(names)
-        images = tuple(
-            replace(
-                image,
-                instances=tuple(
-                    replace(instance, points={name: p for name, p in instance.points.items() if name in kept})
-                    for instance in image.instances
-                ),
-            )
-            for image in self.images
-        )
+        hidden = self.with_points({k: p for k, p in each.points.items() if k in kept} for _, each in self.instances())
         # Half a pair would pass for a point on the midline, so the pairs then no longer say how to mirror.
         halved = any((a in kept) != (b in kept) for a, b in self.flip_pairs)
         pairs = () if halved else tuple(pair for pair in self.flip_pairs if pair[0] in kept)
-        return replace(self, images=images, keypoints=tuple(names), flip_pairs=pairs)
+        return replace(hidden, keypoints=tuple(names), flip_pairs=pairs)
 
     def in_categories(self, categories: Sequence[str]) -> Labels:
         """These labels without the instances of any other category."""

@@ -67,8 +67,7 @@ def predict(
 
 
 def _without_paths(labels: Labels) -> Labels:
-    images = (replace(i, instances=tuple(replace(x, paths={}) for x in i.instances)) for i in labels.images)
-    return replace(labels, images=tuple(images))
+    return labels.with_instances(replace(each, paths={}) for _, each in labels.instances())
 
 
 def _drawing_name(image: ImageRecord) -> str:

@@ -100,6 +100,8 @@ def _labelling_notes(plan: Plan) -> list[str]:
         )
     elif job:
         lines.append(f"The labeller {job.name} learns from the images too, for later steps.")
+    elif count := plan.record.settings.get("unlabelled_images"):
+        lines.append(f"{count} of the training images are unlabelled, and only keep the old {plan.task.nouns}.")
     return lines
 
 

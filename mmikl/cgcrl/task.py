@@ -174,7 +174,7 @@ class AgentTask(Task):
             agent.predict(pairs[at : at + _INSTANCES_AT_ONCE]) for at in track(starts, "Predicting", len(starts))
         ]
         found = (replace(instance, category=category) for batch in batches for instance in batch)
-        images = tuple(replace(image, instances=tuple(next(found) for _ in image.instances)) for image in labels.images)
+        images = labels.with_instances(found).images
         return Labels(labels.source, images, (category,), model.labels.names, model.labels.skeleton)
 
     def score(self, truth: Labels, predicted: Labels, measure: str | None) -> Scores:

@@ -9,7 +9,7 @@ from mmikl.det.detectors import (
     IncrementalRTMDet,
     OneStageStudent,
 )
-from mmikl.det.methods import ILOD, MMA, GMPseudo, Projection, Pseudo
+from mmikl.det.methods import ILOD, MMA, GMPseudo, Projection, Pseudo, Recall
 from mmikl.det.task import DetectionTask
 
 __all__ = [
@@ -26,4 +26,5 @@ __all__ = [
     "OneStageStudent",
     "Projection",
     "Pseudo",
+    "Recall",
 ]

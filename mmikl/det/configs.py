@@ -5,17 +5,20 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from mmikl.core.config_text import own_imports
+from mmikl.core.config_text import own_imports, with_overrides
 from mmikl.core.label_space import LabelSpace, mirrored_name
 from mmikl.det.detectors.base import IncrementalDetector, kind, student_for
 from mmikl.engine.networks import without_pretraining
 from mmikl.engine.options import StepOptions
-from mmikl.engine.pipelines import prediction_pipeline, trains_flipped
+from mmikl.engine.pipelines import caching_pixels, prediction_pipeline, trains_flipped
 from mmikl.errors import InputError
+from mmikl.registry import METHODS
 
 ConfigData = dict[str, Any]
 
 _LARGEST_STRIDE = 32
+_STOCK_META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip", "flip_direction")
+_META_KEYS = (*_STOCK_META_KEYS, "homography_matrix", "unlabelled")
 
 
 def _resize(config: ConfigData) -> ConfigData:
@@ -76,14 +79,24 @@ def step_config(
     # A mirror turns a 'left turn' sign into another class.
     flip = options.flip and not labels.flip_pairs and not any(map(mirrored_name, labels.names))
     dataset = dict(type="mmikl.BoxDataset", metainfo=metainfo(labels), data_prefix=dict(img=""))
-    trained = dataset | dict(ann_file=str(train), pipeline=_train_pipeline(base, flip))
-    config = own_imports(base) | dict(model=model, train_dataloader=dict(dataset=trained))
+    *steps, pack = caching_pixels(_train_pipeline(base, flip))
+    trained = dataset | dict(ann_file=str(train), pipeline=[*steps, pack | dict(meta_keys=_META_KEYS)])
+    loader = dict(dataset=trained, batch_sampler=dict(type="AspectRatioBatchSampler"))  # so that little is padding
+    config = own_imports(base) | dict(model=model, train_dataloader=loader)
     if val:
         tested = dict(ann_file=str(val), pipeline=prediction_pipeline(base), test_mode=True)
         config["test_dataloader"] = dict(dataset=dataset | tested)
         mode = "11points" if options.measure == "AP50 (VOC07)" else "area"
         config["test_evaluator"] = dict(type="VOCMetric", metric="mAP", eval_mode=mode)
     return config
+
+
+def rehearsing(config: ConfigData, unlabelled: int) -> ConfigData:
+    """A step's config for a label file whose last ``unlabelled`` images are there for the old classes alone."""
+    parts = config["model"]["step"]["methods"]
+    if not any(getattr(METHODS.get(kind(part).removeprefix("mmikl.")), "task", None) == "det" for part in parts):
+        raise InputError("This method would take --unlabelled images for background. Leave out one of the two.")
+    return with_overrides(config, {"train_dataloader.dataset.unlabelled": unlabelled})
 
 
 def describe(config: ConfigData) -> list[str]:

@@ -15,7 +15,14 @@ class BoxDataset(BaseDetDataset):
     """Reads a file that boxes any of the ``classes`` in ``metainfo``. An image with no box stays, as a negative.
 
     ``CocoDataset`` numbers only the categories in the file, which would make the first new class label 0.
+
+    Args:
+        unlabelled: How many images, at the end of the file, have not been searched for the new classes.
     """
+
+    def __init__(self, *arguments: Any, unlabelled: int = 0, **options: Any) -> None:
+        self.unlabelled = unlabelled
+        super().__init__(*arguments, **options)
 
     def load_data_list(self) -> list[dict[str, Any]]:
         index = {name: position for position, name in enumerate(self.metainfo["classes"])}
@@ -27,6 +34,8 @@ class BoxDataset(BaseDetDataset):
             dict(
                 img_id=image_id,
                 img_path=str(Path(self.data_prefix.get("img", ""), image.path)),
+                **dict(zip(("width", "height"), image.size or (), strict=False)),
+                unlabelled=image_id >= len(labels.images) - self.unlabelled,
                 instances=[
                     dict(bbox=list(i.box.corners), bbox_label=index[i.category], ignore_flag=int(i.crowd))
                     for i in image.instances

@@ -18,6 +18,7 @@ from mmikl.det.passes import LOWEST_SCORE
 from mmikl.engine.hosts import host_scope
 from mmikl.engine.networks import load_network
 from mmikl.engine.pipelines import able_to_load, prediction_pipeline
+from mmikl.engine.precision import for_prediction
 from mmikl.engine.task import Model
 
 
@@ -25,7 +26,7 @@ def predict_boxes(model: Model, labels: Labels, device: torch.device) -> Labels:
     """One image at a time, so that no result depends on how its batch was padded."""
     names, images = model.labels.names, []
     with host_scope("mmdet"), torch.no_grad():
-        network: Any = load_network(model.config, model.weights, model.trusted).to(device)
+        network: Any = for_prediction(load_network(model.config, model.weights, model.trusted), device)
         pipeline = Compose(prediction_pipeline(able_to_load(read_config(model.config), labels.images)))
         for image in track(labels.images, "Predicting", len(labels.images)):
             sample = pipeline(dict(img_path=str(image.path), video_frame=image.video_frame, img_id=0, instances=[]))

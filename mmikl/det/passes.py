@@ -71,6 +71,13 @@ class DenseTeacherPass:
         return self.head.predict_by_feat(*self.head(self.features), batch_img_metas=metas, cfg=settings, rescale=False)
 
 
+def box_head_stages(network: Any) -> list[tuple[int, ...]]:
+    """The ``stage`` arguments of :func:`box_head_outputs` for each of a detector's box heads, if it has any."""
+    if not hasattr(network, "roi_head"):
+        return []
+    return [(i,) for i in range(network.roi_head.num_stages)] if hasattr(network.roi_head, "num_stages") else [()]
+
+
 def box_head_outputs(
     network: Any, features: tuple[Tensor, ...], boxes: list[Tensor], *stage: int
 ) -> tuple[Tensor, Tensor]:

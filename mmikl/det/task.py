@@ -24,6 +24,7 @@ from mmikl.errors import InputError, listing
 from mmikl.registry import TASKS
 
 _METHODS: dict[str, list[dict[str, Any]]] = {
+    "keep": [dict(type="mmikl.FreezeEarly", share=0.55), dict(type="mmikl.Recall")],
     "gda": [dict(type="mmikl.GMPseudo"), dict(type="mmikl.Projection")],
     "gm-pseudo": [dict(type="mmikl.GMPseudo")],
     "pseudo": [dict(type="mmikl.Pseudo")],
@@ -42,8 +43,9 @@ class DetectionTask(Task):
     noun = "class"
     nouns = "classes"
     methods = _METHODS
-    default_method = "gda"
+    default_method = "keep"
     finds_boxes = True
+    rehearses = True
 
     def fits_labels(self, labels: Labels) -> bool:
         return not labels.keypoints and any(instance.box for _, instance in labels.instances())
@@ -55,7 +57,7 @@ class DetectionTask(Task):
         return configs.student_of(config).abilities
 
     def method_for(self, name: str | None, config: ConfigData) -> str:
-        return name or (self.default_method if "regions" in self.abilities(config) else "gm-pseudo")
+        return name or self.default_method
 
     def stock_manifest(self, config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:
         meta, dataset = checkpoint.get("meta") or {}, config["test_dataloader"]["dataset"]
@@ -116,6 +118,9 @@ class DetectionTask(Task):
 
     def describe(self, base: ConfigData, config: ConfigData, manifest: Manifest) -> list[str]:
         return configs.describe(config)
+
+    def rehearsing(self, config: ConfigData, unlabelled: int) -> ConfigData:
+        return configs.rehearsing(config, unlabelled)
 
     def survey(self, old: Model, labels: Labels, framing: Framing) -> list[str]:
         refined = set(old.labels.names) & set(labels.names)

@@ -57,6 +57,8 @@ class IncrementalModel(BaseModel):
     abilities: tuple[str, ...]
     step: Step
     freeze_batch_norm = False
+    #: The names of the modules that stay as the teacher's are, and so in eval mode.
+    frozen: Sequence[str] = ()
     #: What the task's loss is multiplied by to suit the host. A penalty that follows it keeps its weight's meaning.
     loss_unit = 1.0
 
@@ -136,6 +138,8 @@ class IncrementalModel(BaseModel):
 
     def train(self, mode: bool = True) -> "IncrementalModel":
         super().train(mode)
+        for name in self.frozen:
+            self.get_submodule(name).eval()
         if self.freeze_batch_norm:
             for module in self.modules():
                 if isinstance(module, _BatchNorm):

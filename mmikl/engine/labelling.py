@@ -111,5 +111,5 @@ def without_images_of(images: Labels, *others: Labels | None) -> Labels:
 def joined(labelled: Labels, more: Labels) -> Labels:
     """One set to train on, in which the further instances are of the labelled ones' category."""
     category = next(labelled.instances())[1].category
-    images = (replace(i, instances=tuple(replace(x, category=category) for x in i.instances)) for i in more.images)
-    return replace(labelled, images=(*labelled.images, *images))
+    more = more.with_instances(replace(each, category=category) for _, each in more.instances())
+    return replace(labelled, images=(*labelled.images, *more.images))

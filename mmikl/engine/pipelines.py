@@ -6,6 +6,8 @@ from typing import Any
 
 import cv2
 import numpy as np
+from mmengine.dataset import Compose
+from torch.utils.data import get_worker_info
 
 from mmikl.annotations.records import ImageRecord
 from mmikl.core.pixels import read_image
@@ -27,6 +29,45 @@ class LoadPixels:
         return results | shapes | dict(img=pixels.astype(np.float32) if self.to_float32 else pixels)
 
 
+@TRANSFORMS.register_module()
+class CachePixels:
+    """Wraps an image loader, and keeps what it has decoded until the bound is reached. A grey image takes a third.
+
+    Nothing is ever dropped to make room: under shuffled epochs, no other choice of images would be hit more often.
+    Data workers keep nothing, since they end with their epoch.
+    """
+
+    def __init__(self, loader: dict[str, Any], megabytes: float = 200) -> None:
+        self.load, self._room = Compose([loader]), megabytes * 1e6
+        self._kept: dict[tuple[str, int | None], tuple[np.ndarray, tuple[int, ...]]] = {}
+
+    def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
+        key = results["img_path"], results.get("video_frame")
+        if key in self._kept:
+            pixels, shape = self._kept[key]
+            pixels = pixels.copy() if pixels.shape == shape else cv2.merge([pixels] * shape[2])
+            return results | dict(img=pixels, img_shape=shape[:2], ori_shape=shape[:2])
+        results = self.load(results)
+        pixels = results["img"]
+        if get_worker_info() is None and pixels.nbytes <= 3 * self._room:
+            first, *others = cv2.split(pixels)
+            kept = first if others and all(np.array_equal(first, other) for other in others) else pixels.copy()
+            if kept.nbytes <= self._room:
+                self._kept[key], self._room = (kept, pixels.shape), self._room - kept.nbytes
+        return results
+
+
+def caching_pixels(pipeline: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A training pipeline with its loader cached, if that is one whose results are known to be just the pixels."""
+    if not pipeline or (not _is_stock_loader(pipeline[0]) and pipeline[0].get("type") != "mmikl.LoadPixels"):
+        return pipeline
+    return [dict(type="mmikl.CachePixels", loader=pipeline[0]), *pipeline[1:]]
+
+
+def _is_stock_loader(transform: dict[str, Any]) -> bool:
+    return str(transform.get("type")).rpartition(".")[2] in ("LoadImage", "LoadImageFromFile")
+
+
 def prediction_pipeline(config: dict[str, Any]) -> list[dict[str, Any]]:
     return ((config.get("test_dataloader") or {}).get("dataset") or {}).get("pipeline") or []
 
@@ -43,7 +84,7 @@ def able_to_load(config: dict[str, Any], images: Iterable[ImageRecord]) -> dict[
         return config
     config = deepcopy(config)
     pipeline = prediction_pipeline(config)
-    if not str(pipeline[0].get("type")).endswith(("LoadImage", "LoadImageFromFile")):
+    if not _is_stock_loader(pipeline[0]):
         raise InputError(f"The model loads images with {pipeline[0].get('type')}, so give it 8-bit image files.")
     kept = {key: value for key, value in pipeline[0].items() if key in ("color_type", "to_float32")}
     pipeline[0] = dict(type="mmikl.LoadPixels", **kept)

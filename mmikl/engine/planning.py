@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from mmikl.annotations.coco import to_coco
-from mmikl.annotations.records import ImageRecord, Instance, Labels
+from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.core.config_text import config_text, read_config
 from mmikl.core.console import note
 from mmikl.core.label_space import LabelSpace
@@ -19,7 +19,7 @@ from mmikl.core.splits import hold_out
 from mmikl.engine.choosing import method_configs
 from mmikl.engine.digests import labels_digest, step_digest
 from mmikl.engine.hosts import choose_device, host_scope
-from mmikl.engine.labelling import Labelling, Unlabelled, joined, without_images_of
+from mmikl.engine.labelling import Labelling, Unlabelled, joined
 from mmikl.engine.networks import load_network, with_plain_batch_norm, without_pretraining
 from mmikl.engine.opening import open_framing, task_of_config, task_of_labels
 from mmikl.engine.options import StepOptions
@@ -27,6 +27,7 @@ from mmikl.engine.pipelines import able_to_load, trains_flipped
 from mmikl.engine.precision import PRECISIONS, chosen_precision
 from mmikl.engine.runtime import with_runtime
 from mmikl.engine.task import ConfigData, Framing, Model, Task
+from mmikl.engine.unlabelled import plan_labelling, rehearsed_images
 from mmikl.errors import InputError, listing
 
 STEP_CONFIG = "step.py"
@@ -98,9 +99,10 @@ def plan_step(
     base = task.resized(base, options.size, old is not None) if options.size else base
     space = grown_space(old, labels, options)
     traits = (old.manifest.traits if old else {}) | task.traits(labels, old)
-    labelling = _labelling(task, old, space, labels, val, unlabelled, options, framing)
+    labelling = plan_labelling(task, old, space, labels, val, unlabelled, options, framing)
     more, given_val = labelling.unlabelled.images if labelling else (), val
-    if conversions := {image.conversion for image in (*labels.images, *more) if image.conversion}:
+    rehearsed = rehearsed_images(task, labels, val, unlabelled, options)
+    if conversions := {image.conversion for image in (*labels.images, *more, *rehearsed) if image.conversion}:
         traits["conversions"] = sorted(conversions.union(traits.get("conversions", ())))
     manifest = Manifest(task.name, space, old.manifest.history if old else (), traits)
     weighing = bool(more) or any(image.model_labelled for image in labels.images)
@@ -112,6 +114,8 @@ def plan_step(
 
     method, parts = method_configs(task, base, old is None, options)
     schedule = task.schedule(labels, base, old is None, device).overridden(options)
+    if rehearsed:
+        labels, labelled = replace(labels, images=(*labels.images, *rehearsed)), dict(unlabelled_images=len(rehearsed))
     step = dict(labels=space.steps, methods=parts, batch_norm=schedule.batch_norm, epochs=schedule.epochs)
     step["precision"] = options.precision
     if old:
@@ -120,6 +124,8 @@ def plan_step(
         step["refined"] = list(options.refine)
     loading = able_to_load(base, (*labels.images, *(val.images if val else ())))
     config = task.step_config(loading, manifest, step, work / TRAIN_LABELS, work / VAL_LABELS if val else None, options)
+    if rehearsed:
+        config = task.rehearsing(config, len(rehearsed))
     if weighing:
         config = task.weighing_confidences(config)
     config["model"] = with_plain_batch_norm(config["model"]) if device.type == "cpu" else config["model"]
@@ -153,41 +159,6 @@ def plan_step(
     return Plan(
         task, old, base, config, manifest, labels, val, options.measure, framing, work, files, labelling, held_out
     )
-
-
-def _labelling(
-    task: Task,
-    old: Model | None,
-    space: LabelSpace,
-    labels: Labels,
-    val: Labels | None,
-    unlabelled: Unlabelled | None,
-    options: StepOptions,
-    framing: Framing,
-) -> Labelling | None:
-    """A later step labels the images that have no labels. A first one only trains the labellers that need it."""
-    if old is None:
-        if unlabelled:
-            raise InputError("--unlabelled is for `add`: the labellers start from an old model's keypoints.")
-        learning = task.labellers(options, first=True) if options.labeller else []
-        return Labelling(learning, labels, replace(labels, images=()), None, 1, options.seed) if learning else None
-    if unlabelled is None:
-        if options.labeller or options.labeller_options:
-            note("There are no unlabelled images, so no labeller runs. Name their folder with --unlabelled.")
-        return None
-    labellers, images = task.labellers(options, first=False), without_images_of(unlabelled.images, labels, val)
-    if not space.new:
-        raise InputError(f"--unlabelled images get new {task.nouns}, and {labels.source} has none. Leave it out.")
-    if not images.images:
-        note(f"Every image in {images.source} has labels, so no labeller runs.")
-        return None
-    regions = task.regions(old, images, unlabelled.boxes, framing)
-    regions = replace(regions, images=tuple(image for image in regions.images if image.instances))
-    if not regions.images:
-        raise InputError(f"No unlabelled image in {images.source} has a box. Pass other --boxes or another --detector.")
-    unscored = (replace(i, instances=tuple(Instance("", x.box) for x in i.instances)) for i in regions.images)
-    regions = replace(regions, images=tuple(unscored))
-    return Labelling(labellers, labels, regions, unlabelled.predictions, options.rounds, options.seed)
 
 
 def labels_text(labels: Labels) -> str:

@@ -30,6 +30,11 @@ def chosen_layout(network: nn.Module) -> torch.memory_format:
     return torch.contiguous_format if unsafe else torch.channels_last
 
 
+def for_prediction(network: Any, device: torch.device) -> Any:
+    """A stock network on its device. On a CPU it is quicker in channels-last; a GPU's compiled ops may refuse that."""
+    return network.to(device, memory_format=chosen_layout(network)) if device.type == "cpu" else network.to(device)
+
+
 def extract_features(network: Any, inputs: Tensor, precision: str) -> Any:
     """The network's ``extract_feat``. Only that is autocast, since the hosts' heads round coordinates under it."""
     if chosen_precision(precision, inputs.device) == "float32":

@@ -19,6 +19,7 @@ from mmikl.core.config_text import config_text, read_config
 from mmikl.core.console import note
 from mmikl.core.model_dir import Manifest
 from mmikl.core.pixels import CONVERSIONS
+from mmikl.engine.allocator import reusing_memory
 from mmikl.engine.hooks import ProgressHook, bare_model
 from mmikl.engine.hosts import first_process, host_scope
 from mmikl.engine.planning import STEP_CONFIG, Plan
@@ -69,7 +70,7 @@ def train_step(plan: Plan, resume: bool) -> Trained:
     with first_process() as first:
         if first:
             _set_up(plan, afresh=not (resume and check_resumable(plan)))
-    with running(read_config(plan.work / STEP_CONFIG) | dict(resume=resume), plan.device) as runner:
+    with reusing_memory(), running(read_config(plan.work / STEP_CONFIG) | dict(resume=resume), plan.device) as runner:
         runner.train()
         model = bare_model(runner)
         state = model.state_dict()

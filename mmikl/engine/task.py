@@ -89,6 +89,8 @@ class Task(ABC):
     default_method: ClassVar[str]
     #: Whether its models can serve as a ``--detector``.
     finds_boxes: ClassVar[bool] = False
+    #: Whether ``--unlabelled`` images serve to keep the old labels. If not, :meth:`labellers` give them the new ones.
+    rehearses: ClassVar[bool] = False
     #: Whether labels that fit another task too come to this one only through its name or one of its own methods.
     on_request: ClassVar[bool] = False
 
@@ -162,10 +164,14 @@ class Task(ABC):
 
     def labellers(self, options: StepOptions, first: bool) -> list[dict[str, Any]]:
         """The configs of those that mark ``--unlabelled`` images, or in a ``first`` step of those that learn to."""
-        raise InputError(f"--unlabelled and --labeller are for MMPose models, and this is a {self.name} model.")
+        raise InputError(f"No labeller can mark --unlabelled images for a {self.name} model. Leave that out.")
 
     def label(self, job: Labelling, old: Model | None, device: torch.device) -> Labelled:
         """Run those labellers."""
+        raise NotImplementedError
+
+    def rehearsing(self, config: ConfigData, unlabelled: int) -> ConfigData:
+        """A step's config, changed so that the new labels are unknown in its last ``unlabelled`` images."""
         raise NotImplementedError
 
     def weighing_confidences(self, config: ConfigData) -> ConfigData:

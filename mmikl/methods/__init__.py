@@ -5,9 +5,24 @@ from mmikl.methods.base import Method
 from mmikl.methods.context import Batch, Context, Outputs, Tap
 from mmikl.methods.ewc import EWC
 from mmikl.methods.freeze import Freeze
+from mmikl.methods.freeze_early import FreezeEarly
 from mmikl.methods.mas import MAS
 from mmikl.methods.rw import RW
 from mmikl.methods.step import Step
 from mmikl.methods.wf import WF
 
-__all__ = ["AFEC", "EWC", "MAS", "RW", "WF", "Batch", "Context", "Freeze", "Method", "Outputs", "Step", "Tap"]
+__all__ = [
+    "AFEC",
+    "EWC",
+    "MAS",
+    "RW",
+    "WF",
+    "Batch",
+    "Context",
+    "Freeze",
+    "FreezeEarly",
+    "Method",
+    "Outputs",
+    "Step",
+    "Tap",
+]

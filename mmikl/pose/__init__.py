@@ -6,7 +6,7 @@ from mmikl.pose.estimator import IncrementalPoseEstimator
 from mmikl.pose.head import GrowingHeatmapHead
 from mmikl.pose.losses import HeatmapErrorLoss, SpatialDistillationLoss
 from mmikl.pose.lowshot import Guess, Labeller, Scene
-from mmikl.pose.methods import CPR, GBD, KSD, MSE, SFD, KANet, LwF, PseudoKeypoints
+from mmikl.pose.methods import CPR, GBD, KSD, MSE, SFD, Follow, KANet, LwF, PseudoKeypoints
 from mmikl.pose.metric import KeypointMetric
 from mmikl.pose.task import PoseTask
 
@@ -16,6 +16,7 @@ __all__ = [
     "KSD",
     "MSE",
     "SFD",
+    "Follow",
     "GrowingHeatmapHead",
     "Guess",
     "HeadAdapter",

@@ -8,7 +8,7 @@ from mmikl.core.config_text import own_imports
 from mmikl.core.label_space import LabelSpace
 from mmikl.engine.networks import without_pretraining
 from mmikl.engine.options import StepOptions
-from mmikl.engine.pipelines import prediction_pipeline, trains_flipped
+from mmikl.engine.pipelines import caching_pixels, prediction_pipeline, trains_flipped
 from mmikl.errors import InputError, listing
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.metainfo import to_metainfo
@@ -87,7 +87,7 @@ def step_config(
     model: ConfigData = _grown_model(base, labels, flip) | dict(type="mmikl.IncrementalPoseEstimator", step=step)
     model["head"] |= adapter_for(model["head"]).training_loss()
     dataset = dict(type="mmikl.KeypointDataset", metainfo=to_metainfo(labels))
-    pipeline = _train_pipeline(base, flip, whole_images)
+    pipeline = caching_pixels(_train_pipeline(base, flip, whole_images))
     config = own_imports(base) | dict(
         model=model, train_dataloader=dict(dataset=dataset | dict(ann_file=str(train), pipeline=pipeline))
     )

@@ -1,7 +1,6 @@
 """Runs a stock keypoint model over labelled or boxed instances, in batches."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -16,6 +15,7 @@ from mmikl.core.console import track
 from mmikl.engine.hosts import host_scope
 from mmikl.engine.networks import load_network
 from mmikl.engine.pipelines import able_to_load, prediction_pipeline
+from mmikl.engine.precision import for_prediction
 from mmikl.engine.task import Model
 from mmikl.pose.dataset import sample_info
 from mmikl.pose.metainfo import to_metainfo
@@ -46,12 +46,12 @@ def predict_keypoints(
         points = {name: Point(x, y, 2, score) for name, (x, y), score in zip(names, places, scores, strict=True)}
         return Instance(category, instance.box, points, score=sum(scores) / len(scores))
 
-    images = tuple(replace(image, instances=tuple(map(predicted, image.instances))) for image in labels.images)
+    images = labels.with_instances(predicted(instance) for _, instance in labels.instances()).images
     return Labels(labels.source, images, (category,), names, model.labels.skeleton)
 
 
 def _run(model: Model, labels: Labels, device: torch.device) -> Iterator[Any]:
-    network: Any = load_network(model.config, model.weights, model.trusted).to(device)
+    network: Any = for_prediction(load_network(model.config, model.weights, model.trusted), device)
     network.test_cfg.pop("output_keypoint_indices", None)  # it would hide some of the named keypoints
     pipeline = Compose(prediction_pipeline(able_to_load(read_config(model.config), labels.images)))
     flip = dict(flip_indices=parse_pose_metainfo(to_metainfo(model.labels))["flip_indices"])

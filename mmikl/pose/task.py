@@ -36,6 +36,7 @@ from mmikl.pose.recognition import check_recognition
 from mmikl.registry import TASKS
 
 _METHODS: dict[str, list[dict[str, Any]]] = {
+    "keep": [dict(type="mmikl.FreezeEarly"), dict(type="mmikl.Follow")],
     "kamp": [dict(type="mmikl.KSD"), dict(type="mmikl.KANet")],
     "ksd": [dict(type="mmikl.KSD")],
     "lwf": [dict(type="mmikl.LwF")],
@@ -58,7 +59,7 @@ class PoseTask(Task):
     noun = "keypoint"
     nouns = "keypoints"
     methods = _METHODS
-    default_method = "kamp"
+    default_method = "keep"
 
     def fits_labels(self, labels: Labels) -> bool:
         return bool(labels.keypoints)
@@ -70,10 +71,11 @@ class PoseTask(Task):
         return adapter_for(config["model"]["head"]).abilities
 
     def method_for(self, name: str | None, config: ConfigData) -> str:
-        if name in (None, "kamp") and "heatmaps" not in self.abilities(config):
-            note(f"KA-Net needs heatmaps, so on a {config['model']['head']['type']} kamp is ksd.")
-            return "ksd"
-        return name or self.default_method
+        if name not in (None, "keep", "kamp") or "heatmaps" in self.abilities(config):
+            return name or self.default_method
+        if name:
+            note(f"{name} needs heatmaps, so on a {config['model']['head']['type']} {name} is ksd.")
+        return "ksd"
 
     def stock_manifest(self, config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:
         meta = (checkpoint.get("meta") or {}).get("dataset_meta")

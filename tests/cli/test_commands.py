@@ -9,21 +9,31 @@ from mmikl.cli.lists import spread_lists
 from mmikl.pose.figures import LEGS, UPPER_BODY
 
 
-def test_the_demo_shows_that_fine_tuning_forgets_and_kamp_does_not(command, tmp_path):
+def test_the_demo_shows_that_fine_tuning_forgets_and_the_default_does_not(command, tmp_path):
     result = command("demo", "--out", tmp_path / "demo", "--device", "cpu")
     rows = {line.split()[0]: line.split()[-2:] for line in result.out.splitlines() if len(line.split()) > 2}
     before = float(rows["first"][0])
     assert result.status == 0 and before > 90
     assert float(rows["finetune"][0]) < 30 and float(rows["finetune"][1]) > 90
-    assert float(rows["kamp"][0]) > before - 3 and float(rows["kamp"][1]) > 90
-    agreement = mmikl.info(tmp_path / "demo/kamp")["history"][1]["agreement"]["values"].values()
+    assert float(rows["keep"][0]) > before - 3 and float(rows["keep"][1]) > 90
+    agreement = mmikl.info(tmp_path / "demo/keep")["history"][1]["agreement"]["values"].values()
     assert np.mean([row["confidence after"] - row["confidence before"] for row in agreement]) > -0.1
     assert Image.open(tmp_path / "demo/comparison.png").width > 600
     assert "data:image/png" in (tmp_path / "demo/report.html").read_text()
 
 
 def test_add_names_its_method_and_keeps_results_apart_from_progress(command, first, figures, tmp_path):
-    words = ["--epochs", 1, "--method-options", "KSD.alpha=7", "KANet.triples=2", "--out", tmp_path / "new"]
+    words = [
+        "--epochs",
+        1,
+        "--method",
+        "kamp",
+        "--method-options",
+        "KSD.alpha=7",
+        "KANet.triples=2",
+        "--out",
+        tmp_path / "new",
+    ]
     result = command("add", first.path, figures.legs, *words)
     assert result.status == 0
     assert "Method kamp keeps 7 and adds 4 keypoints" in result.err

@@ -107,11 +107,11 @@ def test_a_non_finite_loss(refused, figures):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--method", "magic"], "there are: kamp"),
+        (["--method", "magic"], "there are: keep, kamp"),
         (["--method", "joint"], "only protocols"),
-        (["--method-options", "KSD.alfa=1"], "options of KSD are wrong"),
-        (["--method-options", "KSD.softmax=depth"], "use one of height+width"),
-        (["--method-options", "KANet.template=mpii"], "no position for 'head'"),
+        (["--method", "kamp", "--method-options", "KSD.alfa=1"], "options of KSD are wrong"),
+        (["--method", "kamp", "--method-options", "KSD.softmax=depth"], "use one of height+width"),
+        (["--method", "kamp", "--method-options", "KANet.template=mpii"], "no position for 'head'"),
         (["--input-size", "100"], "multiple of 32"),
         (["--batch-size", "0"], "above 0"),
         (["--ignore", "tail"], "names 'tail'"),

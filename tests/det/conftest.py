@@ -11,9 +11,8 @@ from mmikl.engine.running import running
 @pytest.fixture(scope="session")
 def grown_detector(detector, shapes):
     out = detector.path.with_name("grown")
-    return mmikl.add(
-        detector, shapes.new, out, val=shapes.test, epochs=1, batch_size=2, device="cpu", precision="float32"
-    )
+    options = dict(method="gda", epochs=1, batch_size=2, device="cpu", precision="float32")
+    return mmikl.add(detector, shapes.new, out, val=shapes.test, **options)
 
 
 @pytest.fixture

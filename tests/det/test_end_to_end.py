@@ -14,12 +14,12 @@ from mmikl.engine.protocol_data import groups_of
 from mmikl.engine.running import running
 
 
-def test_the_demo_shows_that_fine_tuning_forgets_and_gda_does_not(tmp_path):
+def test_the_demo_shows_that_fine_tuning_forgets_and_the_default_does_not(tmp_path):
     scores = mmikl.demo("det", tmp_path, device="cpu").scores
     old, new = ("disc", "triangle"), ("cross", "ring")
     assert scores["first model"].mean(old) > 85
     assert scores["finetune"].mean(old) < 40 and scores["finetune"].mean(new) > 85
-    assert scores["gda"].mean(old) > scores["first model"].mean(old) - 5 and scores["gda"].mean(new) > 85
+    assert scores["keep"].mean(old) > scores["first model"].mean(old) - 5 and scores["keep"].mean(new) > 85
 
 
 def test_mmdetection_loads_the_export_strictly_and_predicts_the_same(grown_detector, shapes):
@@ -107,7 +107,7 @@ def test_faults_are_refused_before_training(command, detector, first, shapes, tm
     for message, words in {
         "already has 'disc', 'triangle'": [detector.path, shapes.test],
         "has a head for 80 classes": [retina, shapes.new, "--weights", detector.path / "model.pth"],
-        "For classes there are: gda": [detector.path, shapes.new, "--method", "kamp"],
+        "For classes there are: keep, gda": [detector.path, shapes.new, "--method", "kamp"],
         "has no labelled keypoints": [first.path, shapes.new],
     }.items():
         result = command("add", *words, "--out", tmp_path / "new")

@@ -78,7 +78,7 @@ def test_the_export_reloads_as_the_stock_detector(grown, shapes):
         stock.load_state_dict(torch.load(grown.path / "model.pth", weights_only=True)["state_dict"], strict=True)
         inference_detector(stock, str(shapes.folder / "images/test-000.png"))
     assert stock.dataset_meta["classes"][79:] == ("thing 79", *grown.manifest.labels.new)
-    assert grown.manifest.history[-1].method == ("gda" if hasattr(stock, "roi_head") else "gm-pseudo")
+    assert grown.manifest.history[-1].method == "keep"
 
 
 def test_the_old_classes_keep_their_scores_as_the_head_grows(step):
@@ -149,3 +149,18 @@ def test_any_other_detector_predicts_but_is_not_taught(stock_model, shapes, tmp_
     assert len(mmikl.predict(config, shapes.folder / "images/test-000.png", weights=weights)["categories"]) == 80
     with pytest.raises(mmikl.InputError, match=r"is a ATSS.*register an adapter"):
         mmikl.add(config, shapes.new, tmp_path / "new", weights=weights)
+
+
+def test_an_unlabelled_image_never_pushes_a_new_class_down(step):
+    batch, pushes = next(step.batches()), {}
+    biases = {key: rows for key, rows in step.model.row_names(step.labels.names).items() if "cls" in key}
+    biases = {key: rows for key, rows in biases.items() if key.endswith("bias")}
+    for unlabelled in (False, True):
+        sample = batch.samples[0].new(metainfo=batch.samples[0].metainfo | dict(unlabelled=unlabelled))
+        sample.gt_instances = sample.gt_instances[:0]
+        loss = step.task_loss(step.model, Batch(batch.inputs[:1], [sample]))
+        gradients = torch.autograd.grad(loss, [step.model.get_parameter(key) for key in biases])
+        names = [row[1] if isinstance(row, tuple) else row for rows in biases.values() for row in rows]
+        new = torch.tensor([name in step.labels.new for name in names])
+        pushes[unlabelled] = torch.cat(gradients)[new].max().item(), torch.cat(gradients)[~new].max().item()
+    assert pushes[True][0] <= 0 < min(pushes[True][1], *pushes[False])

@@ -128,7 +128,7 @@ def test_true_labels_teach_ka_net_and_stage_two_never_sees_them(started):
 
 
 def test_ka_net_is_scored_beside_the_old_model(first, figures, add_legs):
-    options = dict(val=figures.test, measure="MRE (px)", method_options={"KANet.share": 0.9}, epochs=20)
+    options = dict(method="kamp", val=figures.test, measure="MRE (px)", method_options={"KANet.share": 0.9}, epochs=20)
     record = add_legs(**options).manifest.history[-1]
     ((target, values),) = record.findings["KA-Net beside the old model"].values.items()
     assert values["old model, MRE (px)"] == pytest.approx(record.earlier.main[target], abs=1e-3)

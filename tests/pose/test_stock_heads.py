@@ -119,7 +119,7 @@ def test_a_stock_head_grows_trains_exports_and_reloads(name, stock_model, feet, 
             assert between_keypoints > 1e-4
             if "independent outputs" in model.abilities:
                 assert (ours - theirs).abs().max() < 1e-3 * between_keypoints
-        assert ("heatmaps" in model.abilities) == (grown.manifest.history[-1].method == "kamp")
+        assert ("heatmaps" in model.abilities) == (grown.manifest.history[-1].method == "keep")
 
         key, rows = next(iter(model.row_names(step.labels.names).items()))
         labelled = torch.autograd.grad(step.task_loss(model, batch), model.get_parameter(key))[0]

@@ -81,7 +81,7 @@ def test_methods_share_one_first_model_and_joint_has_no_transfer(protocol, tmp_p
 
 def test_the_printed_config_trains_what_add_trains(script, command, first, grown, figures, tmp_path):
     words = ["--val", figures.test, "--epochs", 2, "--batch-size", 4, "--device", "cpu", "--precision", "float32"]
-    text = command("config", first.path, figures.legs, *words).out
+    text = command("config", first.path, figures.legs, "--method", "kamp", *words).out
     assert len(text.splitlines()) < 20
     (tmp_path / "legs.py").write_text(text)
     script("train.py", tmp_path / "legs.py", "--work-dir", tmp_path / "new")

@@ -12,11 +12,18 @@ from mmikl.errors import InputError
 from mmikl.registry import MODELS
 
 _PREFIX = "Incremental"
+#: A logit whose probability is nothing beside any other's, and that every loss still takes.
+NO_CHANCE = -50.0
 
 
 def kind(config: Any) -> str:
     """The ``type`` of a part of a config, without the host's scope."""
     return str(config.get("type")).removeprefix("mmdet.") if isinstance(config, dict) else type(config).__name__
+
+
+def is_unlabelled(sample: Any) -> bool:
+    """Whether nobody has looked for the step's new classes in this image."""
+    return bool(sample.get("unlabelled"))
 
 
 def wrong_part(*parts: tuple[Any, Sequence[str]]) -> str | None:
@@ -28,7 +35,8 @@ def wrong_part(*parts: tuple[Any, Sequence[str]]) -> str | None:
 class IncrementalDetector(IncrementalModel):
     """Mixed in ahead of a stock detector, whose heads get a row for every label of the step.
 
-    A sample's ``ignored_instances`` are never background.
+    A sample's ``ignored_instances`` are never background, and nor is a new object in a sample that is
+    ``unlabelled``.
 
     Args:
         step: The arguments of :meth:`IncrementalModel.begin_step`.

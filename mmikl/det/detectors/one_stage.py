@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mmikl.core.growth import RowNames
 from mmikl.det.assigner import PointsAwareAssigner, UnknownAwareAssigner
-from mmikl.det.detectors.base import IncrementalDetector, wrong_part
+from mmikl.det.detectors.base import NO_CHANCE, IncrementalDetector, is_unlabelled, wrong_part
 from mmikl.det.passes import DenseTeacherPass
 from mmikl.engine.incremental import flattened
 from mmikl.methods import Batch, Outputs
@@ -61,7 +61,12 @@ class OneStageStudent(IncrementalDetector):
     def task_losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
         labelled, metas = [s.gt_instances for s in batch.samples], [s.metainfo for s in batch.samples]
         ignored = [sample.get("ignored_instances") for sample in batch.samples]
-        by_level = self.bbox_head.loss_by_feat(*outputs.head, labelled, metas, ignored)
+        scores, *others = outputs.head
+        if any(flags := [is_unlabelled(sample) for sample in batch.samples]):
+            new = [name in self.step.labels.new for name in self.step.labels.names] * self.bbox_head.num_base_priors
+            unknown = scores[0].new_tensor([[flag and row for row in new] for flag in flags], dtype=torch.bool)
+            scores = [level.masked_fill(unknown[..., None, None], NO_CHANCE) for level in scores]
+        by_level = self.bbox_head.loss_by_feat(scores, *others, labelled, metas, ignored)
         return {name: torch.stack(terms).sum() for name, terms in by_level.items()}
 
 

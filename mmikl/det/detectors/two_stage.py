@@ -13,8 +13,8 @@ from torch import Tensor
 
 from mmikl.core.growth import RowNames
 from mmikl.det.assigner import UnknownAwareAssigner
-from mmikl.det.detectors.base import IncrementalDetector, wrong_part
-from mmikl.det.passes import SampledRois, StudentPass, TeacherPass, box_head_outputs
+from mmikl.det.detectors.base import NO_CHANCE, IncrementalDetector, is_unlabelled, wrong_part
+from mmikl.det.passes import SampledRois, StudentPass, TeacherPass, box_head_outputs, box_head_stages
 from mmikl.engine.incremental import flattened
 from mmikl.methods import Batch, Outputs
 from mmikl.registry import MODELS
@@ -78,6 +78,16 @@ class TwoStageStudent(IncrementalDetector):
             by_class = rows if "fc_cls" in key else rows.unflatten(0, (total, 4))
             by_class[old:total] = by_class[:old].mean(0)
 
+    def _with_new_unknown(self, logits: Tensor, sampled: list[Any], batch: Batch) -> Tensor:
+        """In an unlabelled image a new object is as good as background, so the two count as one class."""
+        flags = [is_unlabelled(sample) for sample in batch.samples]
+        if not any(flags):
+            return logits
+        old, rest = logits.split([count := len(self.step.labels.old), logits.shape[1] - count], 1)
+        merged = torch.cat([old, torch.full_like(rest[:, 1:], NO_CHANCE), rest.logsumexp(1, keepdim=True)], 1)
+        unlabelled = [flag for flag, each in zip(flags, sampled, strict=True) for _ in each.priors]
+        return torch.where(logits.new_tensor(unlabelled, dtype=torch.bool)[:, None], merged, logits)
+
     def student_pass(self, batch: Batch) -> Outputs:
         features = self.features(self, batch)
         scores, deltas = self.rpn_head(features)
@@ -96,9 +106,7 @@ class TwoStageStudent(IncrementalDetector):
         features, metas = self.features(network, batch), [sample.metainfo for sample in batch.samples]
         maps = network.rpn_head(features)
         boxes = [each.bboxes[:_OUTPUT_ROIS] for each in network.rpn_head.predict_by_feat(*maps, batch_img_metas=metas)]
-        stages: list[Any] = (
-            [(i,) for i in range(network.roi_head.num_stages)] if isinstance(network, CascadeRCNN) else [()]
-        )
+        stages = box_head_stages(network)
         return flattened([maps, *(box_head_outputs(network, features, boxes, *stage) for stage in stages)])
 
     def task_losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
@@ -124,7 +132,11 @@ class TwoStageStudent(IncrementalDetector):
         anchors, valid = rpn.get_anchors([score.shape[-2:] for score in scores], metas, device=scores[0].device)
         ignored = [sample.get("ignored_instances") for sample in batch.samples]
         *levels, count = rpn.get_targets(anchors, valid, objects, metas, batch_gt_instances_ignore=ignored)
-        labels, weights, targets, box_weights = (torch.cat(tensors, 1).flatten(0, 1) for tensors in levels)
+        labels, weights, targets, box_weights = (torch.cat(tensors, 1) for tensors in levels)
+        for index, sample in enumerate(batch.samples):
+            if is_unlabelled(sample):  # any other anchor may lie on a new object
+                weights[index] *= labels[index] == _OLD_OBJECT
+        labels, weights, targets, box_weights = (each.flatten(0, 1) for each in (labels, weights, targets, box_weights))
 
         def flat(maps: list[Tensor], width: int) -> Tensor:
             return torch.cat([level.permute(0, 2, 3, 1).reshape(len(level), -1, width) for level in maps], 1).flatten(
@@ -175,8 +187,8 @@ class IncrementalFasterRCNN(TwoStageStudent, FasterRCNN):
     def sampled_rois(self, features: tuple[Tensor, ...], proposals: list[InstanceData], batch: Batch) -> SampledRois:
         roi = self.roi_head
         sampled = _sample(roi.bbox_assigner, roi.bbox_sampler, features, proposals, batch)
-        outputs = box_head_outputs(self, features, [each.priors for each in sampled])
-        return _scored(roi.bbox_head, roi.train_cfg, sampled, *outputs)
+        logits, deltas = box_head_outputs(self, features, [each.priors for each in sampled])
+        return _scored(roi.bbox_head, roi.train_cfg, sampled, self._with_new_unknown(logits, sampled, batch), deltas)
 
 
 @MODELS.register_module()
@@ -199,8 +211,8 @@ class IncrementalCascadeRCNN(TwoStageStudent, CascadeRCNN):
             sampled = _sample(roi.bbox_assigner[stage], roi.bbox_sampler[stage], features, proposals, batch)
             boxes = [each.priors for each in sampled]
             logits, deltas = box_head_outputs(self, features, boxes, stage)
-            rois = _scored(head, roi.train_cfg[stage], sampled, logits, deltas)
-            stages.append((logits, rois.labels, weight * rois.class_losses, weight * rois.box_losses))
+            rois = _scored(head, roi.train_cfg[stage], sampled, self._with_new_unknown(logits, sampled, batch), deltas)
+            stages.append((rois.logits, rois.labels, weight * rois.class_losses, weight * rois.box_losses))
             with torch.no_grad():
                 results = dict(cls_score=logits, bbox_pred=deltas.flatten(1), rois=bbox2roi(boxes))
                 proposals = head.refine_bboxes(sampled, results | dict(bbox_targets=[rois.labels]), metas) or proposals

@@ -10,7 +10,6 @@ from torchvision.ops import box_iou, nms
 from mmikl.methods import Batch, Method, Outputs
 from mmikl.registry import METHODS
 
-_SAME_OBJECT = 0.7
 _NMS_OVERLAP = 0.5
 
 
@@ -31,18 +30,24 @@ class Pseudo(Method):
     """
 
     task = "det"
+    #: The IoU with a labelled box above which a detection is of that object.
+    same_object = 0.7
 
     def __init__(self, threshold: float = 0.5) -> None:
         #: A score above ``high`` makes a label, and one between the two a latent object.
         self.low = self.high = float(threshold)
         self.latent_in_rpn = "ignore"
 
+    def detections(self, batch: Batch, teacher: Callable[[], Outputs]) -> list[InstanceData]:
+        """What the old model finds in each image, in the batch's pixels."""
+        return teacher().head.detections
+
     def targets(self, batch: Batch, teacher: Callable[[], Outputs]) -> Batch:
         samples = []
-        for sample, found in zip(batch.samples, teacher().head.detections, strict=True):
+        for sample, found in zip(batch.samples, self.detections(batch, teacher), strict=True):
             found = found[~torch.isin(found.labels, sample.gt_instances.labels)]
             found = found[nms(found.bboxes.float(), found.scores.float(), _NMS_OVERLAP)]
-            found = apart_from(found, sample.gt_instances.bboxes, _SAME_OBJECT)
+            found = apart_from(found, sample.gt_instances.bboxes, self.same_object)
             sure = _as_labels(found[found.scores > self.high])
             latent = _as_labels(found[(found.scores > self.low) & (found.scores <= self.high)])
             samples.append(sample.new())

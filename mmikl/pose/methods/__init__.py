@@ -1,6 +1,7 @@
 """The methods for keypoints."""
 
 from mmikl.pose.methods.cpr import CPR
+from mmikl.pose.methods.follow import Follow
 from mmikl.pose.methods.gbd import GBD
 from mmikl.pose.methods.ka_net import KANet
 from mmikl.pose.methods.ksd import KSD
@@ -9,4 +10,4 @@ from mmikl.pose.methods.mse import MSE
 from mmikl.pose.methods.pseudo import PseudoKeypoints
 from mmikl.pose.methods.sfd import SFD
 
-__all__ = ["CPR", "GBD", "KSD", "MSE", "SFD", "KANet", "LwF", "PseudoKeypoints"]
+__all__ = ["CPR", "GBD", "KSD", "MSE", "SFD", "Follow", "KANet", "LwF", "PseudoKeypoints"]

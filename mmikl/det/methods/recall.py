@@ -1,0 +1,119 @@
+"""What the old model says of each image, noted once and recalled in every epoch."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from mmdet.structures.bbox import bbox_project
+from mmengine import dist
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from mmikl.core.console import track
+from mmikl.det.methods.distillation import centred_logit_error
+from mmikl.det.methods.pseudo import Pseudo
+from mmikl.det.passes import box_head_outputs, box_head_stages
+from mmikl.errors import InputError
+from mmikl.methods import Batch, Context, Outputs, Step
+from mmikl.registry import METHODS
+
+_NOTED, _DISTILLED = 128, 32
+
+
+class _Note(NamedTuple):
+    """In pixels of the image file: n detections, and m proposals with the logits (m, stages, K + 1) that they got."""
+
+    boxes: Tensor
+    scores: Tensor
+    labels: Tensor
+    proposals: Tensor
+    logits: Tensor
+
+
+def _placing(sample: Any) -> np.ndarray:
+    """The matrix that takes the file's pixels to the batch's."""
+    if "homography_matrix" not in sample:
+        raise InputError("Recall needs 'homography_matrix' among the meta_keys of the pipeline's PackDetInputs.")
+    return sample.homography_matrix
+
+
+@METHODS.register_module()
+class Recall(Pseudo):
+    """The old model sees each image once, before training, and never runs in the loop.
+
+    Its confident boxes become labels, and its doubtful ones are never background. Where there is a box head, the
+    student also matches the old logits on the old model's best proposals, whatever those show. That holds a class in
+    place even if no image has it.
+
+    Args:
+        threshold: A box that scores above it is a label.
+        doubt: One between this score and ``threshold`` is left out of the background.
+        weight: Of the squared error between the mean-centred logits.
+    """
+
+    weight_option = "weight"
+    same_object = 0.6
+
+    def __init__(self, threshold: float = 0.5, doubt: float = 0.2, weight: float = 0.3) -> None:
+        super().__init__(threshold)
+        self.low, self.weight = min(float(doubt), self.high), float(weight)
+        self._notes: dict[Any, _Note] = {}
+
+    def prepare(self, step: Step) -> None:
+        notes = {}
+        for batch in track(step.batches(), "Noting what the old model sees", len(step.dataloader)):
+            notes |= self._observed(step, batch)
+        self._notes = {key: note for shard in dist.all_gather_object(notes) for key, note in shard.items()}
+
+    @torch.no_grad()
+    def _observed(self, step: Step, batch: Batch) -> dict[Any, _Note]:
+        teacher, stages = step.teacher_outputs(batch), box_head_stages(step.teacher)
+        proposals, logits = [torch.empty(0, 4)] * len(batch.samples), [torch.empty(0)] * len(batch.samples)
+        if stages:
+            proposals = [found.bboxes[:_NOTED].float() for found in teacher.head.proposals]
+            by_stage = [box_head_outputs(step.teacher, teacher.features, proposals, *stage)[0] for stage in stages]
+            logits = list(torch.stack(by_stage, 1).half().cpu().split([len(each) for each in proposals]))
+        notes = {}
+        for sample, found, regions, own in zip(batch.samples, teacher.head.detections, proposals, logits, strict=True):
+            found, back = found[found.scores > self.low].cpu(), np.linalg.inv(_placing(sample))
+            boxes, regions = (bbox_project(each.float().cpu(), back) for each in (found.bboxes, regions))
+            notes[sample.img_id] = _Note(boxes, found.scores.float(), found.labels, regions, own.clone())
+        return notes
+
+    def detections(self, batch: Batch, teacher: Callable[[], Outputs]) -> list[InstanceData]:
+        found = []
+        for sample in batch.samples:
+            note = self._notes[sample.img_id]
+            boxes = bbox_project(note.boxes, _placing(sample), sample.img_shape)
+            seen = InstanceData(bboxes=boxes, scores=note.scores, labels=note.labels)
+            found.append(seen[(boxes[:, 2:] > boxes[:, :2]).all(1)].to(batch.inputs.device))
+        return found
+
+    def losses(self, context: Context) -> dict[str, Tensor]:
+        model, device = context.step.model, context.batch.inputs.device
+        if not self.weight or not (stages := box_head_stages(model)):
+            return {}
+        boxes, logits = [], []
+        for sample in context.batch.samples:
+            note = self._notes[sample.img_id]
+            drawn = torch.randperm(len(note.proposals))[:_DISTILLED]
+            boxes.append(bbox_project(note.proposals[drawn], _placing(sample)).to(device))
+            logits.append(note.logits[drawn])
+        student = [box_head_outputs(model, context.student.features, boxes, *stage)[0] for stage in stages]
+        teacher = torch.cat(logits).to(device).float()
+        error = centred_logit_error(torch.stack(student, 1).flatten(0, 1), teacher.flatten(0, 1))
+        return {"loss_recall": self.weight * error}
+
+    def finish(self, step: Step) -> None:
+        self._notes = {}  # they describe the user's images, and are of no use to the next step
+
+    def state_dict(self) -> dict[str, Any]:
+        """Each field of all the notes as one tensor, which is far quicker to save than thousands."""
+        columns = list(zip(*self._notes.values(), strict=True))
+        packed = dict(tensors=list(map(torch.cat, columns)), lengths=[list(map(len, column)) for column in columns])
+        return dict(images=list(self._notes), **packed) if self._notes else {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        columns = (tensor.split(lengths) for tensor, lengths in zip(state["tensors"], state["lengths"], strict=True))
+        self._notes = dict(zip(state["images"], map(_Note, *columns), strict=True))
