@@ -84,6 +84,8 @@ def train_config(
 
 def _train_plain(plain: ConfigData, out: Path, resume: bool | Path, amp: bool, auto_scale_lr: bool) -> None:
     config = Config(plain | dict(work_dir=str(out)))
+    if isinstance(resume, Path) and "config" in (read_checkpoint(resume).get("meta") or {}):
+        raise InputError(f"{resume} holds a config, which resuming would run. Start from it with load_from instead.")
     if resume:
         config.merge_from_dict(dict(resume=True, load_from=str(resume) if isinstance(resume, Path) else None))
     if amp:

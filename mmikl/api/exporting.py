@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmikl.annotations.options import AnyPath
+from mmikl.core.writing import write_whole
 from mmikl.engine.opening import open_model
 from mmikl.errors import InputError
 
@@ -26,10 +27,5 @@ def export(
         raise InputError(f"{path} is not the name of an ONNX file. Give one that ends in .onnx.")
     contents, gap = opened.task.to_onnx(opened)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.part")
-    try:
-        partial.write_bytes(contents)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole(path, contents)
     return Export(path, gap)

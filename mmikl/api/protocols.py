@@ -13,7 +13,7 @@ from mmikl.api.steps import ModelDirectory, destination, run_plan
 from mmikl.core.config_text import read_config
 from mmikl.core.console import note
 from mmikl.core.label_space import LabelSpace
-from mmikl.core.model_dir import MANIFEST, Manifest, work_dir
+from mmikl.core.model_dir import Manifest, is_made_from, work_dir
 from mmikl.core.scores import ScoreMatrix
 from mmikl.core.splits import few_shots
 from mmikl.engine.digests import labels_digest
@@ -24,8 +24,8 @@ from mmikl.engine.options import StepOptions
 from mmikl.engine.planning import plan_step
 from mmikl.engine.protocol import Protocol
 from mmikl.engine.protocol_data import ProtocolData, open_data, open_test
-from mmikl.engine.running import check_resumable
 from mmikl.engine.task import ConfigData, Model
+from mmikl.engine.work_folder import check_resumable
 from mmikl.errors import InputError
 
 
@@ -85,11 +85,13 @@ def run_steps(protocol: Protocol, data: ProtocolData, out: Path, overwrite: bool
             labels, others = few_shots(labels, shots, options.seed)
             unlabelled = Unlabelled(others, boxes=others)
         plan = plan_step(start, labels, data.test, options, work_dir(path.resolve()), unlabelled)
-        if (path / MANIFEST).is_file() and Manifest.read(path).history[-1].fingerprint == plan.record.fingerprint:
+        if is_made_from(path, plan.record.fingerprint):
             note("Already trained from the same inputs.")
             return ModelDirectory(path, Manifest.read(path))
+        going_on = resume
         try:
-            going_on = resume and check_resumable(plan)
+            if resume:
+                check_resumable(plan)
         except InputError:
             if not overwrite:
                 note("--overwrite starts this step afresh.")

@@ -8,11 +8,13 @@ from mmikl.api.assessment import assess
 from mmikl.core import model_dir
 from mmikl.core.console import note
 from mmikl.core.model_dir import Manifest
+from mmikl.core.writing import write_whole
+from mmikl.engine.exporting import conversion_notes, export
 from mmikl.engine.hosts import first_process
 from mmikl.engine.planning import Plan
 from mmikl.engine.rounds import forget_labelling, label_and_train
-from mmikl.engine.running import conversion_notes, export, remove_checkpoints
 from mmikl.engine.task import Model
+from mmikl.engine.work_folder import REQUEST, check_resumable, occupying, remove_checkpoints, start_afresh
 from mmikl.errors import InputError
 from mmikl.report.page import write_page
 from mmikl.report.pictures import loss_curves
@@ -44,31 +46,72 @@ def destination(out: Path, overwrite: bool, old: Model | None) -> Path:
     return out
 
 
-def run_plan(plan: Plan, out: Path, overwrite: bool, resume: bool, remarks: Sequence[str] = ()) -> ModelDirectory:
+def run_plan(
+    plan: Plan, out: Path, overwrite: bool, resume: bool, remarks: Sequence[str] = (), request: str | None = None
+) -> ModelDirectory:
     """Train, export, score the exported file, write the report, and only then let ``out`` appear.
 
-    ``remarks`` have been told to the user already, and go into the report too.
+    Args:
+        remarks: What the user has been told already. It goes into the report too.
+        request: The text from which the step can be resumed with no arguments.
     """
+    snippet = _snippet(plan, out)
+    if resume and model_dir.is_made_from(out, plan.record.fingerprint):
+        note(f"{out} is already finished.")
+        with occupying(plan.work, out), first_process() as first:
+            if first:
+                _tidy(plan.work, out)
+        return ModelDirectory(out, Manifest.read(out), snippet)
+    model_dir.check_destination(out, overwrite)
+    summary = _announce(plan, resume)
+    with occupying(plan.work, out):
+        with first_process() as first:
+            if first:
+                _begin(plan, out, overwrite, resume, request)
+        trained, findings = label_and_train(plan)
+        with first_process() as first:
+            if first:
+                with model_dir.publishing(out, overwrite) as staged:
+                    assessed = assess(plan, export(plan, trained, staged), trained.method_state)
+                    record = replace(assessed.record, findings=assessed.record.findings | findings)
+                    manifest = replace(plan.manifest, history=(*plan.manifest.history[:-1], record))
+                    manifest.write(staged)
+                    tables = [*step_tables(manifest), history_table(manifest)]
+                    pictures = assessed.pictures | {"Loss": loss_curves(trained.losses)}
+                    write_page(staged / model_dir.REPORT, out.name, [*summary, *remarks], tables, pictures, snippet)
+                _tidy(plan.work, out)
+    return ModelDirectory(out, Manifest.read(out), snippet)
+
+
+def _announce(plan: Plan, resume: bool) -> list[str]:
+    """Say what the step will do. Whatever refuses it here leaves the work folder as it was."""
+    if resume:
+        check_resumable(plan)
     summary = describe(plan)
     note("\n".join(summary))
     with first_process() as first:
         if first and plan.old and (survey := plan.task.survey(plan.old, plan.train, plan.framing)):
             note("\n".join(survey))
             summary += survey
-    (trained, findings), snippet = label_and_train(plan, resume), _snippet(plan, out)
-    with first_process() as first:
-        if first:
-            with model_dir.publishing(out, overwrite) as staged:
-                assessed = assess(plan, export(plan, trained, staged), trained.method_state)
-                record = replace(assessed.record, findings=assessed.record.findings | findings)
-                manifest = replace(plan.manifest, history=(*plan.manifest.history[:-1], record))
-                manifest.write(staged)
-                tables = [*step_tables(manifest), history_table(manifest)]
-                pictures = assessed.pictures | {"Loss": loss_curves(trained.losses)}
-                write_page(staged / model_dir.REPORT, out.name, [*summary, *remarks], tables, pictures, snippet)
-            remove_checkpoints(plan.work)
-            forget_labelling(plan.work)
-    return ModelDirectory(out, Manifest.read(out), snippet)
+    return summary
+
+
+def _begin(plan: Plan, out: Path, overwrite: bool, resume: bool, request: str | None) -> None:
+    """An earlier run's checkpoints go before its request does, so that the two never disagree."""
+    model_dir.restore_replaced(out)
+    model_dir.check_destination(out, overwrite)
+    if not resume:
+        start_afresh(plan.work)
+        forget_labelling(plan.work)
+    if request:
+        write_whole(plan.work / REQUEST, request)
+
+
+def _tidy(work: Path, out: Path) -> None:
+    model_dir.remove_replaced(out)
+    remove_checkpoints(work)
+    forget_labelling(work)
+    (work / REQUEST).unlink(missing_ok=True)
 
 
 def describe(plan: Plan) -> list[str]:

@@ -9,19 +9,18 @@ from typing import Any
 from mmikl.annotations.options import AnyPath
 from mmikl.api.steps import ModelDirectory, destination, run_plan
 from mmikl.core.config_text import config_text, read_config
-from mmikl.core.console import collected_notes
+from mmikl.core.console import collected_notes, note
 from mmikl.core.label_files import open_labels, open_validation
-from mmikl.core.model_dir import work_dir
-from mmikl.engine.hosts import choose_device, first_process, join_processes
+from mmikl.core.model_dir import MANIFEST, Manifest, work_dir
+from mmikl.engine.hosts import choose_device, join_processes
 from mmikl.engine.labelling import open_unlabelled
 from mmikl.engine.opening import open_model
 from mmikl.engine.options import StepOptions
 from mmikl.engine.planning import MODEL_LABELS, TRAIN_LABELS, VAL_LABELS, Plan, plan_step
-from mmikl.engine.running import check_resumable
 from mmikl.engine.task import ConfigData, Model
+from mmikl.engine.work_folder import REQUEST
 from mmikl.errors import InputError
 
-_REQUEST = "request.py"
 _LABEL_FILES = ("labels", "val", "head_boxes", "boxes", "predictions")
 _PATHS = (*_LABEL_FILES, "model", "weights", "images", "val_images", "unlabelled", "detector", "detector_weights")
 
@@ -67,11 +66,15 @@ def add(
 
 def resume(out: AnyPath) -> ModelDirectory:
     """Finish the :func:`train` or :func:`add` that was to produce ``out``, with the options that it had."""
-    path = work_dir(Path(out).resolve()) / _REQUEST
+    out = Path(out).resolve()
+    path = work_dir(out) / REQUEST
     if not path.is_file():
+        if (out / MANIFEST).is_file():
+            note(f"{out} is already finished.")
+            return ModelDirectory(out, Manifest.read(out))
         raise InputError(f"There is no unfinished run for {out}: {path} does not exist.")
     saved = read_config(path)
-    return run_request(saved["step"], Path(out), saved["overwrite"], resume=True)
+    return run_request(saved["step"], out, saved["overwrite"], resume=True)
 
 
 def config(
@@ -92,20 +95,12 @@ def run_request(step: Mapping[str, Any], out: Path, overwrite: bool, resume: boo
     """Run one step from its arguments: a short config's ``step``, or those of :func:`train` or :func:`add`."""
     step = _portable(step)
     start, options = _open(step)
-    out = destination(out, overwrite, start if isinstance(start, Model) else None)
+    out = destination(out, overwrite or resume, start if isinstance(start, Model) else None)
     _refuse_rewritten_files(step, work_dir(out))
     join_processes(choose_device(options.device))
     with collected_notes() as remarks:
         plan = _plan(start, step["labels"], options, work_dir(out))
-    with first_process() as first:
-        if first:
-            if resume:
-                check_resumable(plan)
-            plan.work.mkdir(parents=True, exist_ok=True)
-            (plan.work / _REQUEST).write_text(config_text(dict(step=step, overwrite=overwrite)), encoding="utf-8")
-    published = run_plan(plan, out, overwrite, resume, remarks)
-    (plan.work / _REQUEST).unlink(missing_ok=True)
-    return published
+    return run_plan(plan, out, overwrite, resume, remarks, config_text(dict(step=step, overwrite=overwrite)))
 
 
 def _refuse_rewritten_files(step: Mapping[str, Any], work: Path) -> None:

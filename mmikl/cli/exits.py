@@ -1,6 +1,7 @@
 """How a command ends: status 2 and one message for a fault in the input, 1 for anything else."""
 
 import io
+import logging
 import os
 import sys
 import warnings
@@ -19,6 +20,7 @@ def reporting_errors() -> Iterator[None]:
     """Also silences the hosts' notices about libraries that have moved on, which a user cannot act on."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale lacks must not stop a table
+    logging.raiseExceptions = False  # on a full disk, each line of the log would print a traceback
     with warnings.catch_warnings():
         if not sys.warnoptions:
             warnings.simplefilter("ignore", FutureWarning)
@@ -27,6 +29,8 @@ def reporting_errors() -> Iterator[None]:
             warnings.filterwarnings("ignore", module=r"(mmengine|mmcv|mmpose|mmdet)\.")
         try:
             yield
+        except KeyboardInterrupt:
+            sys.exit(130)
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(2)

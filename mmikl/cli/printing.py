@@ -19,7 +19,8 @@ def print_step(model: "ModelDirectory") -> None:
     if is_first_process():
         for table in step_tables(model.manifest):
             table.print()
-        print("To use the model in Python:\n", textwrap.indent(model.snippet, "    "), "", sep="\n")
+        if model.snippet:
+            print("To use the model in Python:\n", textwrap.indent(model.snippet, "    "), "", sep="\n")
         print(f"Model:  {model.path}\nReport: {model.path / REPORT}")
 
 

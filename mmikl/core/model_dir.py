@@ -12,7 +12,8 @@ from typing import Any
 
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.scores import Scores
-from mmikl.errors import InputError, first_line
+from mmikl.core.writing import write_whole
+from mmikl.errors import InputError, first_line, listing
 
 FORMAT = 1
 CONFIG = "config.py"
@@ -20,6 +21,8 @@ WEIGHTS = "model.pth"
 MANIFEST = "mmikl.json"
 METHOD_STATE = "method_state.pth"
 REPORT = "report.html"
+ONNX = "model.onnx"
+_OURS = (CONFIG, WEIGHTS, MANIFEST, METHOD_STATE, REPORT, ONNX, "__pycache__")
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Manifest:
 
     def write(self, folder: Path) -> None:
         text = json.dumps({"format": FORMAT, **asdict(self)}, indent=1, ensure_ascii=False, allow_nan=False)
-        (folder / MANIFEST).write_text(text, encoding="utf-8")
+        write_whole(folder / MANIFEST, text)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Manifest:
@@ -97,10 +100,32 @@ def check_destination(out: Path, overwrite: bool) -> None:
     """Refuse a place where publishing would destroy something. An empty folder holds nothing to destroy."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
-    if not (out / MANIFEST).is_file():
+    if not all((out / name).is_file() for name in (MANIFEST, CONFIG, WEIGHTS)):
         raise InputError(f"{out} exists and is not a model directory, so it is never replaced. Choose another --out.")
+    if others := sorted(path.name for path in out.iterdir() if path.name not in _OURS and path.name[0] != "."):
+        raise InputError(f"{out} holds {listing(others)} beside a model. Move that away, or choose another --out.")
     if not overwrite:
         raise InputError(f"{out} already holds a model. Choose another --out, or pass --overwrite to replace it.")
+
+
+def is_made_from(out: Path, fingerprint: str | None) -> bool:
+    """Whether ``out`` holds the model of a step with that fingerprint."""
+    return (out / MANIFEST).is_file() and Manifest.read(out).history[-1].fingerprint == fingerprint
+
+
+def restore_replaced(out: Path) -> None:
+    """Put back an earlier model that was moved aside for a new one, if that never took its place."""
+    replaced = work_dir(out) / "replaced"
+    if replaced.is_dir() and not out.exists():
+        replaced.rename(out)
+
+
+def remove_replaced(out: Path) -> None:
+    """It loses its name first, so that a part of it can never be put back."""
+    replaced, discarded = work_dir(out) / "replaced", work_dir(out) / "discarded"
+    shutil.rmtree(discarded, ignore_errors=True)
+    if replaced.is_dir():
+        shutil.rmtree(replaced.rename(discarded), ignore_errors=True)
 
 
 @contextmanager
@@ -112,10 +137,11 @@ def publishing(out: Path, overwrite: bool) -> Iterator[Path]:
     try:
         yield staged
         check_destination(out, overwrite)
-        shutil.rmtree(replaced, ignore_errors=True)
+        remove_replaced(out)
         if out.exists():
             out.rename(replaced)
         staged.rename(out)
-        shutil.rmtree(replaced, ignore_errors=True)
+        remove_replaced(out)
     finally:
+        restore_replaced(out)
         shutil.rmtree(staged, ignore_errors=True)

@@ -11,7 +11,7 @@ from torch.utils.data import get_worker_info
 
 from mmikl.annotations.records import ImageRecord
 from mmikl.core.pixels import read_image
-from mmikl.errors import InputError
+from mmikl.errors import InputError, first_line
 from mmikl.registry import TRANSFORMS
 
 
@@ -47,7 +47,12 @@ class CachePixels:
             pixels, shape = self._kept[key]
             pixels = pixels.copy() if pixels.shape == shape else cv2.merge([pixels] * shape[2])
             return results | dict(img=pixels, img_shape=shape[:2], ori_shape=shape[:2])
-        results = self.load(results)
+        try:
+            results = self.load(results)
+        except InputError:
+            raise
+        except Exception as error:  # the hosts' loaders assert, or fail on what OpenCV did not return
+            raise InputError(f"{key[0]} can no longer be read ({first_line(error)}). Mend it, and --resume.") from error
         pixels = results["img"]
         if get_worker_info() is None and pixels.nbytes <= 3 * self._room:
             first, *others = cv2.split(pixels)

@@ -8,17 +8,19 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine import dist
 
 from mmikl.annotations.records import Labels, Point
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.console import note
 from mmikl.core.scores import Scores
+from mmikl.core.writing import save_tensors, write_whole
+from mmikl.engine.exporting import export
 from mmikl.engine.hosts import first_process
 from mmikl.engine.labelling import Labelled, joined
 from mmikl.engine.planning import MODEL_LABELS, TRAIN_LABELS, Plan, labels_text
-from mmikl.engine.running import Trained, check_resumable, export, remove_checkpoints, start_afresh, train_step
+from mmikl.engine.running import Trained, train_step
+from mmikl.engine.work_folder import remove_checkpoints
 
 _PROGRESS = "labelling.pth"
 _WRITTEN = "model-labelled.sha256"
@@ -32,21 +34,21 @@ class _Progress:
     labelled: Labelled
 
 
-def label_and_train(plan: Plan, resume: bool) -> tuple[Trained, dict[str, Scores]]:
+def label_and_train(plan: Plan) -> tuple[Trained, dict[str, Scores]]:
     """The last round's result, and by its title the labellers' estimated error."""
     job = plan.labelling
     if job is None:
-        return train_step(plan, resume), {}
+        return train_step(plan), {}
     shared: list[Any] = [None]
     with first_process() as first:
         if first:
-            shared = [_start(plan, resume)]
+            shared = [_start(plan)]
     while True:
         dist.broadcast_object_list(shared)
         progress: _Progress = shared[0]
         labelled = progress.labelled
         text = labels_text(joined(job.labelled, labelled.labels))
-        trained = train_step(replace(plan, files={**plan.files, TRAIN_LABELS: text}), resume=True)
+        trained = train_step(replace(plan, files={**plan.files, TRAIN_LABELS: text}))
         if progress.round == job.rounds:
             title = f"Labeller {job.name}, leave-one-out on the labelled images (not the model's score)"
             findings = {title: labelled.estimate} if labelled.estimate else {}
@@ -57,15 +59,12 @@ def label_and_train(plan: Plan, resume: bool) -> tuple[Trained, dict[str, Scores
                 shared = [_begin(plan, progress.round + 1, replace(labelled, labels=_students_labels(plan, trained)))]
 
 
-def _start(plan: Plan, resume: bool) -> _Progress:
+def _start(plan: Plan) -> _Progress:
     assert plan.labelling is not None
-    if resume:
-        check_resumable(plan)
-        if saved := _saved(plan):
-            if _is_edited(plan.work):
-                note(f"Going on without the edits in {plan.work / MODEL_LABELS}. To use them, `add` that file.")
-            return saved
-    start_afresh(plan.work)
+    if saved := _saved(plan):
+        if _is_edited(plan.work):
+            note(f"Going on without the edits in {plan.work / MODEL_LABELS}. To use them, `add` that file.")
+        return saved
     note(f"Running the labeller {plan.labelling.name}.")
     return _begin(plan, 1, plan.task.label(plan.labelling, plan.old, plan.device))
 
@@ -83,7 +82,6 @@ def _students_labels(plan: Plan, trained: Trained) -> Labels:
 
 def _begin(plan: Plan, number: int, labelled: Labelled) -> _Progress:
     """The checkpoints go first, so that none is ever resumed with a later round's labels."""
-    plan.work.mkdir(parents=True, exist_ok=True)
     remove_checkpoints(plan.work)
     stored = dict(
         fingerprint=plan.record.fingerprint,
@@ -95,9 +93,7 @@ def _begin(plan: Plan, number: int, labelled: Labelled) -> _Progress:
     progress = _restored(plan, stored)
     if labelled.labels.images:
         _write_for_correction(plan, progress.labelled.labels)
-    partial = plan.work / f"{_PROGRESS}.part"
-    torch.save(stored, partial)
-    partial.replace(plan.work / _PROGRESS)
+    save_tensors(plan.work / _PROGRESS, stored)
     return progress
 
 
@@ -115,7 +111,7 @@ def _restored(plan: Plan, stored: dict[str, Any]) -> _Progress:
 
 
 def forget_labelling(work: Path) -> None:
-    """Once the model is published, only the COCO file is of use."""
+    """Only the COCO file stays."""
     (work / _PROGRESS).unlink(missing_ok=True)
 
 
@@ -132,7 +128,7 @@ def _write_for_correction(plan: Plan, predicted: Labels) -> None:
     for annotation in coco["annotations"]:
         annotation["model_labelled"] = "keypoint_scores" in annotation
     description = "Model-labelled by mmikl: a point with a number in keypoint_scores was predicted, and not checked."
-    path.write_text(json.dumps(dict(info=dict(description=description), **coco)), encoding="utf-8")
+    write_whole(path, json.dumps(dict(info=dict(description=description), **coco)))
     (plan.work / _WRITTEN).write_text(_digest(path))
     note(f"The model-labelled points are in {path}.")
 

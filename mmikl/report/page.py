@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader
 
+from mmikl.core.writing import write_whole
 from mmikl.report.tables import Table
 
 
@@ -23,4 +24,4 @@ def write_page(
     page = environment.get_template("page.html.jinja").render(
         title=title, summary=summary, tables=tables, pictures=encoded, snippet=snippet
     )
-    path.write_text(page, encoding="utf-8")
+    write_whole(path, page)

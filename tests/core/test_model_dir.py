@@ -4,7 +4,7 @@ import pytest
 
 from mmikl import InputError
 from mmikl.core.label_space import LabelSpace
-from mmikl.core.model_dir import MANIFEST, Manifest, StepRecord, check_destination, publishing
+from mmikl.core.model_dir import CONFIG, MANIFEST, WEIGHTS, Manifest, StepRecord, check_destination, publishing
 from mmikl.core.scores import Scores
 
 SCORES = Scores("PCK@0.1", True, {"né": {"PCK@0.1": 50.0}}, {"né": 4})
@@ -26,7 +26,8 @@ def test_a_newer_or_damaged_manifest_is_refused(tmp_path, text, message):
 def test_the_earlier_model_stays_until_the_new_one_is_whole(tmp_path):
     out = tmp_path / "model"
     with publishing(out, overwrite=False) as staged:
-        (staged / MANIFEST).write_text("first")
+        for name in (MANIFEST, CONFIG, WEIGHTS):
+            (staged / name).write_text("first")
         assert not out.exists()
     with pytest.raises(KeyboardInterrupt), publishing(out, overwrite=True) as staged:
         (staged / MANIFEST).write_text("half")
@@ -37,7 +38,8 @@ def test_the_earlier_model_stays_until_the_new_one_is_whole(tmp_path):
     assert (out / MANIFEST).read_text() == "second"
 
 
-def test_overwrite_never_takes_a_folder_that_is_no_model(tmp_path):
-    (tmp_path / "thesis.tex").touch()
+@pytest.mark.parametrize("name", ["thesis.tex", MANIFEST])
+def test_overwrite_never_takes_a_folder_that_is_no_model(tmp_path, name):
+    (tmp_path / name).touch()
     with pytest.raises(InputError, match="never replaced"):
         check_destination(tmp_path, overwrite=True)

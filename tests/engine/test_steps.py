@@ -82,7 +82,7 @@ def test_state_is_carried_through_a_step_that_does_not_use_it(figures, tmp_path)
 def test_stage_one_takes_its_epochs_from_the_budget(add_legs, tmp_path):
     from mmikl.core.config_text import read_config
 
-    add_legs(epochs=5, batch_size=12)
+    add_legs(method="kamp", epochs=5, batch_size=12)
     assert read_config(tmp_path / "new.work/step.py")["train_cfg"]["max_epochs"] == 4
 
 
@@ -102,9 +102,9 @@ def interrupted(add_legs, monkeypatch):
     return start
 
 
-@pytest.mark.parametrize("workers", [0, 1])
-def test_a_resumed_run_ends_with_the_same_weights(interrupted, add_legs, tmp_path, capsys, workers):
-    options = dict(epochs=4, input_size=(64, 64), cfg_options={"train_dataloader.num_workers": workers})
+@pytest.mark.parametrize(("method", "workers"), [("keep", 0), ("kamp", 1)])
+def test_a_resumed_run_ends_with_the_same_weights(interrupted, add_legs, tmp_path, capsys, method, workers):
+    options = dict(method=method, epochs=4, input_size=(64, 64), cfg_options={"train_dataloader.num_workers": workers})
     options["optimizer"] = dict(type="Adam", betas=(0.9, 0.99))
     interrupted(**options)
     assert not (tmp_path / "broken").exists()
