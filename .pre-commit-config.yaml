@@ -14,6 +14,12 @@ repos:
         language: system
         types: [python]
         require_serial: true
+      - id: lint-imports
+        name: import directions
+        entry: tools/run.sh lint-imports
+        language: system
+        types: [python]
+        pass_filenames: false
       - id: mypy
         name: mypy
         entry: tools/run.sh mypy

@@ -1,7 +1,9 @@
 import runpy
+import shutil
 from pathlib import Path
 
 from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).parent
 EXTRAS = {
@@ -17,7 +19,20 @@ def requirements(name: str) -> list[str]:
     return [line for line in lines if line and not line.startswith("#")]
 
 
+class BuildWithMimFiles(build_py):
+    """`mim train mmikl` looks for the scripts and configs in the package's ``.mim`` folder."""
+
+    def run(self) -> None:
+        super().run()
+        target = Path(self.build_lib, "mmikl", ".mim")
+        for folder in ("configs", "tools"):
+            left_out = shutil.ignore_patterns("__pycache__", "run.sh")
+            shutil.copytree(ROOT / folder, target / folder, ignore=left_out, dirs_exist_ok=True)
+        shutil.copy(ROOT / "model-index.yml", target)
+
+
 setup(
+    cmdclass={"build_py": BuildWithMimFiles},
     name="mmikl",
     version=runpy.run_path(str(ROOT / "mmikl" / "version.py"))["__version__"],
     description="Teach an OpenMMLab model new labels without its old data",

@@ -20,5 +20,5 @@ METHODS = Registry("method", scope="mmikl", locations=["mmikl.methods", *_TASKS]
 HEAD_ADAPTERS = Registry("head adapter", scope="mmikl", locations=_TASKS)
 #: Subclasses of :class:`mmikl.pose.Labeller`.
 LABELLERS = Registry("labeller", scope="mmikl", locations=["mmikl.pose"])
-#: Subclasses of :class:`mmikl.engine.task.Task`.
+#: Internal: subclasses of :class:`mmikl.engine.task.Task`.
 TASKS = Registry("task", scope="mmikl", locations=_TASKS)

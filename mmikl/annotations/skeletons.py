@@ -73,4 +73,4 @@ def _with_qualified_points(labels: Labels, skeletons: Mapping[str, Skeleton]) ->
         names = full.get(instance.category)
         return replace(instance, points={names[n]: p for n, p in instance.points.items()}) if names else instance
 
-    return replace(labels, images=tuple(replace(i, instances=tuple(map(qualify, i.instances))) for i in labels.images))
+    return labels.with_instances(qualify(instance) for _, instance in labels.instances())

@@ -71,8 +71,6 @@ def run_protocol(
 
 
 def run_steps(protocol: Protocol, data: ProtocolData, out: Path, overwrite: bool, resume: bool) -> ProtocolResult:
-    if protocol.settings.get("shots") and protocol.settings.get("old_labels") == "given":
-        raise InputError("protocol.shots hides all labels of the other images, so old_labels cannot be 'given'.")
     LabelSpace().grow(data.everything.names, protocol.step.flip_pairs)  # a misspelt pair is refused here
 
     def run(start: Model | ConfigData | str | None, labels: Labels, options: StepOptions, path: Path) -> ModelDirectory:

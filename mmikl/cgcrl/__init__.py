@@ -12,11 +12,10 @@ from mmikl.cgcrl.learner import EpisodeHook, IncrementalLandmarkAgent
 from mmikl.cgcrl.library import PromptLibrary
 from mmikl.cgcrl.memory import ReplayMemory
 from mmikl.cgcrl.network import CgMtQ
-from mmikl.cgcrl.task import AgentTask
+from mmikl.cgcrl.task import AgentTask  # noqa: F401  # registered, and not public
 
 __all__ = [
     "CMRM",
-    "AgentTask",
     "CgMtQ",
     "EpisodeHook",
     "IncrementalLandmarkAgent",

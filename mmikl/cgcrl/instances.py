@@ -52,5 +52,4 @@ def with_views(labels: Labels) -> Labels:
             raise InputError(f"{labels.source}, {instance.origin} needs a box that covers its part of {image.name}.")
         return instance
 
-    images = (replace(image, instances=tuple(boxed(image, i) for i in image.instances)) for image in labels.images)
-    return replace(labels, images=tuple(images))
+    return labels.with_instances(boxed(*pair) for pair in labels.instances())

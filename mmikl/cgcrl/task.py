@@ -17,13 +17,12 @@ from mmikl.core.config_text import own_imports, with_overrides
 from mmikl.core.console import note, track
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest
-from mmikl.core.point_scoring import keypoint_agreement, score_keypoints
-from mmikl.core.scores import Scores
 from mmikl.engine.hosts import host_scope
 from mmikl.engine.networks import load_network
 from mmikl.engine.options import StepOptions
+from mmikl.engine.point_task import PointTask, noting_empty
 from mmikl.engine.schedule import Schedule
-from mmikl.engine.task import ConfigData, Framing, Model, Task
+from mmikl.engine.task import ConfigData, Framing, Model
 from mmikl.errors import InputError, listing
 from mmikl.registry import TASKS
 
@@ -44,7 +43,7 @@ _SMALLEST, _LARGEST = 0.25, 1.5
 
 
 @TASKS.register_module()
-class AgentTask(Task):
+class AgentTask(PointTask):
     """Its traits are ``category``, and the first images' median longer ``side`` in pixels and their ``spacing``."""
 
     name = "cgcrl"
@@ -54,9 +53,6 @@ class AgentTask(Task):
     methods = _METHODS
     default_method = "cgcrl"
     on_request = True
-
-    def fits_labels(self, labels: Labels) -> bool:
-        return bool(labels.keypoints)
 
     def check_config(self, config: ConfigData, source: str) -> None:
         if str(config["model"].get("type")).removeprefix("mmikl.") != "LandmarkAgent":
@@ -78,9 +74,6 @@ class AgentTask(Task):
 
     def sample_count(self, labels: Labels) -> int:
         return _EPOCH
-
-    def check_measure(self, labels: Labels, measure: str | None) -> None:
-        score_keypoints(labels, labels, measure)
 
     def traits(self, labels: Labels, old: Model | None) -> dict[str, Any]:
         if old:
@@ -161,9 +154,7 @@ class AgentTask(Task):
             )
 
         regions = replace(images, images=tuple(map(framed, images.images)))
-        if empty := sum(not image.instances for image in regions.images):
-            note(f"{empty} of {len(regions.images)} images have no box, and get no prediction.")
-        return _of_familiar_size(regions, model)
+        return _of_familiar_size(noting_empty(regions), model)
 
     def predict(self, model: Model, labels: Labels, device: torch.device) -> Labels:
         with host_scope(self.scope):
@@ -176,12 +167,6 @@ class AgentTask(Task):
         found = (replace(instance, category=category) for batch in batches for instance in batch)
         images = labels.with_instances(found).images
         return Labels(labels.source, images, (category,), model.labels.names, model.labels.skeleton)
-
-    def score(self, truth: Labels, predicted: Labels, measure: str | None) -> Scores:
-        return score_keypoints(truth, predicted, measure)
-
-    def agreement(self, before: Labels, after: Labels) -> Scores:
-        return keypoint_agreement(before, after)
 
     def draw(self, image: ImageRecord, labels: LabelSpace, threshold: float) -> np.ndarray:
         return draw_landmarks(image, labels, threshold)

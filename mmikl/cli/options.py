@@ -63,9 +63,9 @@ def step_options(
     method: Annotated[
         str | None, Option(metavar="NAME", help="By default, to fit the model. `mmikl info` lists them.")
     ] = None,
-    method_options: Annotated[list[str] | None, Option(metavar="K=V...", help="Such as KSD.alpha=1000.")] = None,
+    method_options: Annotated[list[str] | None, Option(metavar="K=V...", help="Such as Follow.alpha=3.")] = None,
     refine: Annotated[list[str] | None, Option(metavar="NAME...", help="Old labels that LABELS marks too.")] = None,
-    unlabelled: Annotated[Path | None, Option(metavar="DIR", help="More images, for a labeller to mark.")] = None,
+    unlabelled: Annotated[Path | None, Option(metavar="DIR", help="More images, with no labels.")] = None,
     boxes: Annotated[Path | None, Option(metavar="LABELS", help="The boxes of their instances.")] = None,
     labeller: Annotated[
         str | None, Option(metavar="NAME", help="shape, dino, cc2d or file, or several joined by +.")

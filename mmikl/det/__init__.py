@@ -10,13 +10,12 @@ from mmikl.det.detectors import (
     OneStageStudent,
 )
 from mmikl.det.methods import ILOD, MMA, GMPseudo, Projection, Pseudo, Recall
-from mmikl.det.task import DetectionTask
+from mmikl.det.task import DetectionTask  # noqa: F401  # registered, and not public
 
 __all__ = [
     "ILOD",
     "MMA",
     "BoxDataset",
-    "DetectionTask",
     "GMPseudo",
     "IncrementalCascadeRCNN",
     "IncrementalDetector",

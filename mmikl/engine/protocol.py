@@ -151,6 +151,8 @@ def _check(settings: Mapping[str, Any], variants: Mapping[str, Any]) -> None:
     for given in (settings, *variants.values()):
         if (shots := given.get("shots")) is not None and not (isinstance(shots, int) and shots > 0):
             raise InputError(f"protocol.shots is {shots!r}. It is a number of images, from 1 up.")
+        if (merged := {**settings, **given}).get("shots") and merged.get("old_labels") == "given":
+            raise InputError("protocol.shots hides all labels of the other images, so old_labels cannot be 'given'.")
         for key, choices in _CHOICES.items():
             if given.get(key, choices[0]) not in choices:
                 raise InputError(f"protocol.{key} is {given[key]!r}. Use {choices[0]!r} or {choices[1]!r}.")

@@ -8,7 +8,7 @@ from mmikl.pose.losses import HeatmapErrorLoss, SpatialDistillationLoss
 from mmikl.pose.lowshot import Guess, Labeller, Scene
 from mmikl.pose.methods import CPR, GBD, KSD, MSE, SFD, Follow, KANet, LwF, PseudoKeypoints
 from mmikl.pose.metric import KeypointMetric
-from mmikl.pose.task import PoseTask
+from mmikl.pose.task import PoseTask  # noqa: F401  # registered, and not public
 
 __all__ = [
     "CPR",
@@ -28,7 +28,6 @@ __all__ = [
     "KeypointMetric",
     "Labeller",
     "LwF",
-    "PoseTask",
     "PseudoKeypoints",
     "RegressionHeadAdapter",
     "Scene",

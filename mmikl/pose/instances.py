@@ -33,8 +33,7 @@ def with_boxes(labels: Labels) -> Labels:
             raise InputError(f"{where}: the box {list(instance.box)} covers no part of {image.name}. Correct it.")
         return instance
 
-    images = (replace(image, instances=tuple(boxed(image, i) for i in image.instances)) for image in labels.images)
-    return replace(labels, images=tuple(images))
+    return labels.with_instances(boxed(*pair) for pair in labels.instances())
 
 
 def _report_strays(labels: Labels) -> None:

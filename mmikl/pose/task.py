@@ -15,12 +15,12 @@ from mmikl.annotations.records import ImageRecord, Instance, Labels
 from mmikl.core.console import note
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest, StepRecord
-from mmikl.core.point_scoring import keypoint_agreement, score_keypoints
 from mmikl.core.scores import Scores
 from mmikl.engine.labelling import Labelled, Labelling
 from mmikl.engine.options import StepOptions
+from mmikl.engine.point_task import PointTask, noting_empty
 from mmikl.engine.schedule import Schedule
-from mmikl.engine.task import COMMON_METHODS, HOST_IMPORT, ConfigData, Demo, Framing, Model, Task, image_expression
+from mmikl.engine.task import COMMON_METHODS, HOST_IMPORT, ConfigData, Demo, Framing, Model, image_expression
 from mmikl.errors import InputError
 from mmikl.pose import configs, figures, presets
 from mmikl.pose.adapters import adapter_for
@@ -51,7 +51,7 @@ _METHODS: dict[str, list[dict[str, Any]]] = {
 
 
 @TASKS.register_module()
-class PoseTask(Task):
+class PoseTask(PointTask):
     """Its traits are ``category``, the name of what is posed, and ``whole_images``, as opposed to crops."""
 
     name = "pose"
@@ -60,9 +60,6 @@ class PoseTask(Task):
     nouns = "keypoints"
     methods = _METHODS
     default_method = "keep"
-
-    def fits_labels(self, labels: Labels) -> bool:
-        return bool(labels.keypoints)
 
     def check_config(self, config: ConfigData, source: str) -> None:
         configs.check_config(config, source)
@@ -100,9 +97,6 @@ class PoseTask(Task):
 
     def sample_count(self, labels: Labels) -> int:
         return sum(1 for _ in labels.instances())
-
-    def check_measure(self, labels: Labels, measure: str | None) -> None:
-        score_keypoints(labels, labels, measure)
 
     def traits(self, labels: Labels, old: Model | None) -> dict[str, Any]:
         if old:
@@ -167,18 +161,10 @@ class PoseTask(Task):
             regions = replace(
                 images, images=tuple(replace(i, instances=(Instance("", i.frame),)) for i in images.images)
             )
-        if empty := sum(not image.instances for image in regions.images):
-            note(f"{empty} of {len(regions.images)} images have no box, and get no prediction.")
-        return regions
+        return noting_empty(regions)
 
     def predict(self, model: Model, labels: Labels, device: torch.device) -> Labels:
         return predict_keypoints(model, labels, device)
-
-    def score(self, truth: Labels, predicted: Labels, measure: str | None) -> Scores:
-        return score_keypoints(truth, predicted, measure)
-
-    def agreement(self, before: Labels, after: Labels) -> Scores:
-        return keypoint_agreement(before, after)
 
     def draw(self, image: ImageRecord, labels: LabelSpace, threshold: float) -> np.ndarray:
         return draw_keypoints(image, labels, threshold)

@@ -99,7 +99,7 @@ def test_info(command, grown):
 
 
 def test_awkward_names_stay_text(command, first, edited_legs, tmp_path):
-    names = ["<script>alert(1)</script>", "[bold]{{ fileDirname }}", 'it\'s "x"\n', ":smile: $ü"]
+    names = ["=<script>alert(1)</script>", "[bold]{{ fileDirname }}", 'it\'s "x"\n', ":smile: $ü"]
     labels = edited_legs(lambda coco: coco["categories"][0].update(keypoints=names))
     result = command("add", first.path, labels, "--out", tmp_path / "new", "--epochs", 2)
     assert names[1] in result.out and names[3] in result.out

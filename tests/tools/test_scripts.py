@@ -1,9 +1,12 @@
 """tools/train.py, tools/test.py and tools/dist_train.sh."""
 
 import json
+import os
 import runpy
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -124,3 +127,20 @@ def test_two_processes_stay_identical_and_write_one_model(two_processes, first, 
     assert two_processes(step, ["KSD", "KANet"]).stdout.count("Scores on 10 validation images") == 1
     recorded = mmikl.info(tmp_path / "new")["history"][1]["scores"]["values"]["neck"]
     assert recorded == pytest.approx(mmikl.evaluate(tmp_path / "new", figures.test).scores.values["neck"], rel=1e-3)
+
+
+def test_the_command_runs_the_default_under_torchrun(first, figures, tmp_path):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        launch.append(f"--master-port={free.getsockname()[1]}")
+    agreeing = "import rank_check, mmikl.cli, mmikl.pose.task as t; t._METHODS['keep'].append(dict(type='RanksAgree'))"
+    (tmp_path / "command.py").write_text(f"{agreeing}\nmmikl.cli.main()")
+    words = ["add", first.path, figures.legs, "--val", figures.test, "--out", tmp_path / "new", "--epochs", "2"]
+    environment = os.environ | dict(PYTHONPATH=str(Path(__file__).parents[1]), GLOO_SOCKET_IFNAME="lo")
+    done = subprocess.run([*launch, tmp_path / "command.py", *words], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout.count("Scores on 10 validation images") == 1, done.stderr
+    record = mmikl.info(tmp_path / "new")["history"][1]
+    assert record["method"] == "keep" and record["settings"]["methods"][-1]["type"] == "RanksAgree"
+    alone = mmikl.evaluate(tmp_path / "new", figures.test).scores.values["left_foot"]
+    assert record["scores"]["values"]["left_foot"] == pytest.approx(alone, rel=1e-3)

@@ -1,0 +1,59 @@
+"""What was written against mmikl, or stored with it, keeps working."""
+
+import json
+import runpy
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mmikl
+from mmikl.core.model_dir import FORMAT, Manifest
+
+HERE = Path(__file__).parent
+STORED = [HERE / f"format-{number}" / task for number in range(1, FORMAT + 1) for task in ("pose", "det", "cgcrl")]
+each_stored_model = pytest.mark.parametrize("model", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
+
+
+def test_the_public_surface_is_the_listed_one(root):
+    listed = (root / "docs/public-surface.txt").read_text().splitlines()
+    assert runpy.run_path(str(HERE / "surface.py"))["surface"]() == listed
+
+
+@each_stored_model
+def test_a_stored_model_predicts_what_it_did(model):
+    expected = json.loads(model.with_suffix(".json").read_text())
+    found = mmikl.predict(model, model.with_suffix(".png"), device="cpu")
+    assert found["categories"] == expected["categories"] and expected["annotations"]
+    for ours, theirs in zip(found["annotations"], expected["annotations"], strict=True):
+        assert ours.keys() == theirs.keys()
+        assert all(np.allclose(ours[key], theirs[key], rtol=1e-3, atol=0.02) for key in ours)
+
+
+@each_stored_model
+def test_a_stored_model_takes_another_step_and_keeps_its_history(model, figures, shapes, tmp_path):
+    labels = shapes.new if model.name == "det" else figures.legs
+    old = Manifest.read(model)
+    options = dict(rename={name: f"{name}_2" for name in old.labels.new}, epochs=1, trust_boxes=True, device="cpu")
+    options |= dict(pose=dict(method="ewc"), cgcrl=dict(cfg_options={"train_dataloader.dataset.length": 128})).get(
+        model.name, {}
+    )
+    new = mmikl.add(model, labels, tmp_path / "new", **options).manifest
+    assert new.history[:-1] == old.history and new.labels.steps[:-1] == old.labels.steps
+
+
+@pytest.mark.parametrize("model", STORED[-3:], ids=lambda path: path.name)
+def test_the_manifest_is_read_whole_and_each_key_is_documented(model, root):
+    stored, page = json.loads((model / "mmikl.json").read_text()), (root / "docs/model-directory.md").read_text()
+    assert json.loads(json.dumps(dict(format=FORMAT, **asdict(Manifest.read(model))))) == stored
+    keys = {*stored, *stored["labels"], *stored["history"][-1], *stored["traits"], *stored["history"][-1]["scores"]}
+    assert [key for key in keys if f"`{key}`" not in page] == []
+
+
+def test_a_newer_format_is_refused(command, tmp_path):
+    manifest = shutil.copytree(STORED[0], tmp_path / "model") / "mmikl.json"
+    manifest.write_text(json.dumps(dict(format=FORMAT + 1, anything="else")))
+    result = command("info", tmp_path / "model")
+    assert result.status == 2 and f"has format {FORMAT + 1}" in result.err and "Upgrade mmikl" in result.err
