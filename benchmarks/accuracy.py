@@ -184,8 +184,8 @@ def main() -> None:
     parser.add_argument("--shots", type=int, help="label only this many images in each later step")
     parser.add_argument("--validate", action="store_true", help="score on a fifth of the training images")
     args = parser.parse_args()
-    benchmark = BENCHMARKS[args.benchmark]
-    run = Run(benchmark, args.data, args.out, args.seed, args.shots, args.validate)
+    benchmark, out = BENCHMARKS[args.benchmark], args.out / "validate" if args.validate else args.out
+    run = Run(benchmark, args.data, out, args.seed, args.shots, args.validate)
     rows = [run.row(method) for method in ("first", *(args.methods or benchmark.methods.split()))]
     Table(args.benchmark, tuple(rows[0]), [list(row.values()) for row in rows]).print()
 

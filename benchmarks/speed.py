@@ -2,8 +2,8 @@
 
 Every side trains the same model on the same drawn images with the same batch and augmentation, in a process of its
 own. The stock side is as its host ships it. `finetune` is the same work in mmikl's memory layout, precision, optimiser
-and cache, so what a method gains beyond that is its own. A default method's work before the loop is counted in, spread
-over the shortest default schedule.
+and allocator, so what a method gains beyond that is its own. A default method's work before the loop is counted in, spread
+over the shortest default schedule. The cache of decoded images is off; scaling.py shows its memory.
 
     python benchmarks/speed.py --json speed.json
 """
@@ -147,6 +147,7 @@ def make_configs(subject: Subject, methods: list[str], args: argparse.Namespace,
     tuned, task = read_config(folder / "grown.work" / "step.py"), open_model(first).task
     batches = WARM_UP + args.iterations + 1  # the last iteration would include the methods' one-off `finish`
     tuned["train_dataloader"]["dataset"]["indices"] = list(range(batch_size)) * batches
+    tuned["train_dataloader"]["dataset"]["pipeline"][0]["megabytes"] = 0  # one batch over and over would flatter it
     stock = deepcopy({key: value for key, value in tuned.items() if key not in ("custom_hooks", "custom_imports")})
     stock |= dict(model=read_config(folder / "grown" / "config.py")["model"], load_from=str(folder / "grown/model.pth"))
     stock["optim_wrapper"]["optimizer"].pop("fused", None)

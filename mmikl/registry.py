@@ -10,6 +10,7 @@ DATASETS = Registry("dataset", parent=registry.DATASETS, scope="mmikl", location
 TRANSFORMS = Registry(
     "transform", parent=registry.TRANSFORMS, scope="mmikl", locations=["mmikl.engine.pipelines", *_TASKS]
 )
+DATA_SAMPLERS = Registry("data sampler", parent=registry.DATA_SAMPLERS, scope="mmikl", locations=_TASKS)
 METRICS = Registry("metric", parent=registry.METRICS, scope="mmikl", locations=_TASKS)
 HOOKS = Registry("hook", parent=registry.HOOKS, scope="mmikl", locations=["mmikl.engine.hooks", "mmikl.cgcrl"])
 TASK_UTILS = Registry("task util", parent=registry.TASK_UTILS, scope="mmikl", locations=["mmikl.cgcrl"])

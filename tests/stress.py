@@ -96,8 +96,8 @@ def survives(model, labels, options, unbroken, out, delay):
     child.join(delay)
     child.kill()
     child.join()
-    if child.exitcode == 0:
-        return None
+    if child.exitcode != -signal.SIGKILL:
+        return False if child.exitcode else None
     standing = out if out.exists() else Path(f"{out}.work/replaced")
     whole = same_weights(standing, model) or same_weights(standing, unbroken)
     resumed = status_of_add(model, labels, out, overwrite=True, resume=True, **options) == 0

@@ -70,7 +70,7 @@ def resume(out: AnyPath) -> ModelDirectory:
     path = work_dir(out) / REQUEST
     if not path.is_file():
         if (out / MANIFEST).is_file():
-            note(f"{out} is already finished.")
+            note(f"There is no unfinished run for {out}, and the model there is already finished.")
             return ModelDirectory(out, Manifest.read(out))
         raise InputError(f"There is no unfinished run for {out}: {path} does not exist.")
     saved = read_config(path)

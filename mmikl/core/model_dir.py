@@ -22,7 +22,7 @@ MANIFEST = "mmikl.json"
 METHOD_STATE = "method_state.pth"
 REPORT = "report.html"
 ONNX = "model.onnx"
-_OURS = (CONFIG, WEIGHTS, MANIFEST, METHOD_STATE, REPORT, ONNX, "__pycache__")
+_OURS = (CONFIG, WEIGHTS, MANIFEST, METHOD_STATE, REPORT, ONNX, "__pycache__", ".DS_Store")
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def check_destination(out: Path, overwrite: bool) -> None:
         return
     if not all((out / name).is_file() for name in (MANIFEST, CONFIG, WEIGHTS)):
         raise InputError(f"{out} exists and is not a model directory, so it is never replaced. Choose another --out.")
-    if others := sorted(path.name for path in out.iterdir() if path.name not in _OURS and path.name[0] != "."):
+    if others := sorted(path.name for path in out.iterdir() if path.name not in _OURS):
         raise InputError(f"{out} holds {listing(others)} beside a model. Move that away, or choose another --out.")
     if not overwrite:
         raise InputError(f"{out} already holds a model. Choose another --out, or pass --overwrite to replace it.")

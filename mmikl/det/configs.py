@@ -81,7 +81,7 @@ def step_config(
     dataset = dict(type="mmikl.BoxDataset", metainfo=metainfo(labels), data_prefix=dict(img=""))
     *steps, pack = caching_pixels(_train_pipeline(base, flip))
     trained = dataset | dict(ann_file=str(train), pipeline=[*steps, pack | dict(meta_keys=_META_KEYS)])
-    loader = dict(dataset=trained, batch_sampler=dict(type="AspectRatioBatchSampler"))  # so that little is padding
+    loader = dict(dataset=trained, batch_sampler=dict(type="mmikl.ShapeBatchSampler"))  # so that little is padding
     config = own_imports(base) | dict(model=model, train_dataloader=loader)
     if val:
         tested = dict(ann_file=str(val), pipeline=prediction_pipeline(base), test_mode=True)

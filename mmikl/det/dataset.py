@@ -1,13 +1,14 @@
 """A data set in which names, not positions, tie a file to the model's classes."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mmdet.datasets import BaseDetDataset
+from mmdet.datasets import AspectRatioBatchSampler, BaseDetDataset
 
 from mmikl.annotations.reading import read_labels
 from mmikl.errors import InputError, listing
-from mmikl.registry import DATASETS
+from mmikl.registry import DATA_SAMPLERS, DATASETS
 
 
 @DATASETS.register_module()
@@ -44,3 +45,11 @@ class BoxDataset(BaseDetDataset):
             )
             for image_id, image in enumerate(labels.images)
         ]
+
+
+@DATA_SAMPLERS.register_module()
+class ShapeBatchSampler(AspectRatioBatchSampler):
+    """MMDetection's batches of upright or of wide images. A pass that is cut short leaves nothing to the next."""
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return iter(AspectRatioBatchSampler(self.sampler, self.batch_size, self.drop_last))

@@ -1,13 +1,10 @@
-"""Leaves the start of the backbone as it is, and lets the teacher borrow its outputs from the student."""
+"""Leaves the start of the backbone as it is."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from mmikl.methods.base import Method
 from mmikl.methods.step import Step
@@ -58,42 +55,3 @@ class FreezeEarly(Method):
             # One that belongs to an enclosing module, such as a position embedding, may enter before the frozen ones.
             if any(name.startswith(f"{early}.") or early.startswith(f"{owner}.") for early in model.frozen):
                 parameter.requires_grad_(False)
-
-
-def _first_rows(output: Any, count: int) -> Any:
-    """A copy, since the next layer may work in place."""
-    if isinstance(output, list | tuple):
-        return type(output)(_first_rows(each, count) for each in output)
-    return output[:count].clone() if isinstance(output, Tensor) else output
-
-
-class SharedOutputs:
-    """Carries what the student's frozen modules gave for a batch's first images over to the teacher's same modules."""
-
-    def __init__(self, student: nn.Module, names: Sequence[str]) -> None:
-        self._outputs: dict[str, list[Any]] = defaultdict(list)
-        self._count = 0
-        for name in names:
-            student.get_submodule(name).register_forward_hook(partial(self._keep, name))
-
-    def record(self, count: int) -> None:
-        """Keep that many images' outputs from the student's next pass."""
-        self._outputs.clear()
-        self._count = count
-
-    @contextmanager
-    def lent_to(self, teacher: nn.Module) -> Iterator[None]:
-        """Within the block, the teacher may run once, on those images."""
-        self._count = 0
-        modules = [teacher.get_submodule(name) for name in self._outputs]
-        for module, outputs in zip(modules, self._outputs.values(), strict=True):
-            module.forward = lambda *_, outputs=outputs, **__: outputs.pop(0)
-        try:
-            yield
-        finally:
-            for module in modules:
-                del module.forward
-
-    def _keep(self, name: str, module: nn.Module, inputs: Any, output: Any) -> None:
-        if self._count:
-            self._outputs[name].append(_first_rows(output, self._count))

@@ -57,8 +57,9 @@ class Step:
 
     def batches(self) -> Iterator[Batch]:
         """One freshly shuffled and augmented pass over this process's share of the data. Every process must call it."""
-        if hasattr(self.dataloader.sampler, "set_epoch"):
-            self.dataloader.sampler.set_epoch(sync_random_seed())
+        sampler: Any = getattr(self.dataloader.batch_sampler, "sampler", self.dataloader.sampler)
+        if hasattr(sampler, "set_epoch"):
+            sampler.set_epoch(sync_random_seed())
         for data in self.dataloader:
             prepared = self.model.data_preprocessor(data, True)
             yield Batch(prepared["inputs"], prepared["data_samples"])

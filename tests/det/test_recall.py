@@ -37,6 +37,16 @@ def test_the_logits_term_starts_at_nothing_and_sees_a_shift_of_one_class(det_run
         assert step.losses(batch)["loss_recall"].item() < 1e-4
         step.model.roi_head.bbox_head.fc_cls.bias.data[0] += 3
         assert step.losses(batch)["loss_recall"].item() == pytest.approx(0.5 * 2, abs=0.01)
+        step.refined = step.labels.old[:1]
+        assert step.losses(batch)["loss_recall"].item() < 1e-4
+
+
+def test_each_pass_is_whole_and_in_another_order_even_after_one_that_was_cut_short(det_runner):
+    with det_runner([]) as runner:
+        step = runner.model.step
+        next(step.batches())
+        one, other = ([sample.img_id for batch in step.batches() for sample in batch.samples] for _ in range(2))
+        assert sorted(one) == sorted(other) == list(range(8)) and one != other
 
 
 def test_a_pipeline_that_does_not_say_where_it_put_the_image_is_refused(det_runner):

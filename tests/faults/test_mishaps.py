@@ -86,10 +86,11 @@ def test_a_second_run_for_one_out_is_refused_and_the_first_goes_on(add, in_third
     def start_another():
         with pytest.raises(mmikl.InputError, match="Another run is training"):
             mmikl.add(first, figures.legs, tmp_path / "new", epochs=1)
-        assert (tmp_path / "new.work/epoch_2.pth").exists()
+        spared.append((tmp_path / "new.work/epoch_2.pth").exists())
 
+    spared = []
     in_third_epoch(start_another)
-    assert add("new").status == 0
+    assert add("new").status == 0 and spared == [True]
 
 
 def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(add, in_third_epoch, tmp_path):
@@ -110,10 +111,11 @@ def test_an_image_that_is_spoilt_during_the_run_is_named(add, in_third_epoch, tm
     assert result.status == 2 and ".png can no longer be read" in result.err
 
 
-def test_overwrite_spares_a_model_directory_that_holds_other_files(add, first, tmp_path):
-    (shutil.copytree(first.path, tmp_path / "new") / "thesis.tex").touch()
+@pytest.mark.parametrize("name", ["thesis.tex", ".git"])
+def test_overwrite_spares_a_model_directory_that_holds_other_files(add, first, tmp_path, name):
+    (shutil.copytree(first.path, tmp_path / "new") / name).touch()
     result = add("new", "--overwrite")
-    assert result.status == 2 and "'thesis.tex' beside a model" in result.err
+    assert result.status == 2 and f"'{name}' beside a model" in result.err
 
 
 class Payload:

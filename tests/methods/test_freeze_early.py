@@ -10,7 +10,8 @@ from torch import nn
 
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.engine.hosts import host_scope
-from mmikl.methods.freeze_early import SharedOutputs, early_modules
+from mmikl.methods.freeze_early import early_modules
+from mmikl.methods.sharing import SharedOutputs
 
 
 def narrow_hrnet():
@@ -39,23 +40,31 @@ def test_the_defaults_end_with_a_stage_of_resnet_18(share, stages):
     assert names == ["conv1", "bn1", "relu", "maxpool", "layer1", "layer2"][: 4 + stages]
 
 
-@pytest.mark.parametrize("share", [0.3, 0.93, 0.96, 0.99])
-def test_a_teacher_that_borrows_outputs_gives_its_own_result_without_running_them(share):
-    """HRNet calls one ReLU twice, and changes both lists and tensors in place."""
+def narrow_swin():
+    with host_scope("mmpose"):
+        return MODELS.build(ConfigDict(type="SwinTransformer", embed_dims=12, depths=(2, 2, 2, 2), out_indices=(3,)))
+
+
+@pytest.mark.parametrize(
+    ("build", "share"),
+    [*((narrow_hrnet, share) for share in (0.3, 0.93, 0.96, 0.99)), *((narrow_swin, n / 10) for n in (1, 2, 3))],
+)
+def test_a_teacher_that_borrows_outputs_gives_its_own_result_without_running_them(build, share):
+    """HRNet calls one ReLU twice, and changes lists and tensors in place. Swin's rows are often windows."""
     torch.manual_seed(0)
-    student, images = narrow_hrnet(), torch.randn(3, 3, 64, 64)
+    student, images = build(), torch.randn(3, 3, 64, 64)
     names, teacher = early_modules(student, share), deepcopy(student)
     with torch.no_grad():
         expected = teacher(images[:2])[0]
         for name, parameter in student.named_parameters():
             if not name.startswith(tuple(f"{early}." for early in names)):
                 parameter.add_(0.1)
-        teacher.conv1.weight.fill_(float("nan"))
+        next(teacher.parameters()).fill_(float("nan"))
         shared = SharedOutputs(student, names)
-        shared.record(2)
+        shared.record(2, 3)
         assert not torch.allclose(student(images)[0][:2], expected)
         with shared.lent_to(teacher):
-            assert torch.allclose(teacher(images[:2])[0], expected, atol=1e-6)
+            assert torch.allclose(teacher(images[:2])[0], expected, atol=1e-5)
         assert teacher(images)[0].isnan().all()
 
 

@@ -21,6 +21,7 @@ MODULES = ("mmikl", "mmikl.methods", "mmikl.pose", "mmikl.det", "mmikl.cgcrl")
 REGISTRIES = (
     "MODELS",
     "DATASETS",
+    "DATA_SAMPLERS",
     "TRANSFORMS",
     "METRICS",
     "HOOKS",

@@ -44,7 +44,7 @@ class Recall(Pseudo):
 
     Its confident boxes become labels, and its doubtful ones are never background. Where there is a box head, the
     student also matches the old logits on the old model's best proposals, whatever those show. That holds a class in
-    place even if no image has it.
+    place even if no image has it. A class that the step refines is left free.
 
     Args:
         threshold: A box that scores above it is a label.
@@ -100,10 +100,10 @@ class Recall(Pseudo):
             drawn = torch.randperm(len(note.proposals))[:_DISTILLED]
             boxes.append(bbox_project(note.proposals[drawn], _placing(sample)).to(device))
             logits.append(note.logits[drawn])
-        student = [box_head_outputs(model, context.student.features, boxes, *stage)[0] for stage in stages]
-        teacher = torch.cat(logits).to(device).float()
-        error = centred_logit_error(torch.stack(student, 1).flatten(0, 1), teacher.flatten(0, 1))
-        return {"loss_recall": self.weight * error}
+        by_stage = [box_head_outputs(model, context.student.features, boxes, *stage)[0] for stage in stages]
+        held = [*(k for k, name in enumerate(context.step.labels.old) if name not in context.step.refined), -1]
+        both = torch.stack(by_stage, 1), torch.cat(logits).to(device).float()
+        return {"loss_recall": self.weight * centred_logit_error(*(each.flatten(0, 1)[:, held] for each in both))}
 
     def finish(self, step: Step) -> None:
         self._notes = {}  # they describe the user's images, and are of no use to the next step
@@ -115,5 +115,5 @@ class Recall(Pseudo):
         return dict(images=list(self._notes), **packed) if self._notes else {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        columns = (tensor.split(lengths) for tensor, lengths in zip(state["tensors"], state["lengths"], strict=True))
+        columns = (part.cpu().split(lengths) for part, lengths in zip(state["tensors"], state["lengths"], strict=True))
         self._notes = dict(zip(state["images"], map(_Note, *columns), strict=True))

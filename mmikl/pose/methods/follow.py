@@ -5,7 +5,7 @@ import math
 from torch import Tensor
 
 from mmikl.methods import Batch, Context, Method, Step
-from mmikl.methods.freeze_early import SharedOutputs
+from mmikl.methods.sharing import SharedOutputs
 from mmikl.pose.adapters.base import instance_labels
 from mmikl.pose.losses import HeatmapErrorLoss
 from mmikl.registry import METHODS
@@ -36,7 +36,7 @@ class Follow(Method):
 
     def targets(self, batch: Batch, teacher: object) -> Batch:
         self._count = math.ceil(self.share * len(batch.samples))
-        self._shared.record(self._count)
+        self._shared.record(self._count, len(batch.samples))
         return batch
 
     def losses(self, context: Context) -> dict[str, Tensor]:
