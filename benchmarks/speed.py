@@ -1,9 +1,10 @@
 """Times training per image, data loading included, beside stock MMPose or MMDetection fine-tuning.
 
 Every side trains the same model on the same drawn images with the same batch and augmentation, in a process of its
-own. The stock side is as its host ships it. `finetune` is the same work in mmikl's memory layout, precision, optimiser
-and allocator, so what a method gains beyond that is its own. A default method's work before the loop is counted in, spread
-over the shortest default schedule. The cache of decoded images is off; scaling.py shows its memory.
+own. The stock side is as its host ships it. `finetune` is the same work in mmikl's memory layout, precision,
+optimiser and allocator, so what a method gains beyond that is its own. A default method's work before the loop is
+counted in, spread over the shortest default schedule. The cache of decoded images is off; scaling.py shows its
+memory.
 
     python benchmarks/speed.py --json speed.json
 """
