@@ -16,8 +16,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 import mmikl
-from mmikl.annotations.coco import to_coco
+from mmikl.annotations.coco import from_coco, to_coco
 from mmikl.annotations.reading import read_labels
 from mmikl.annotations.records import Labels
 from mmikl.cli.exits import reporting_errors
@@ -80,6 +82,16 @@ def read_splits(data: Path, splits: Sequence[str]) -> Labels:
     labels, entries = read_labels(data / "annotations.json"), json.loads((data / "annotations.json").read_bytes())
     files = {image["file_name"] for image in entries["images"] if image["split"] in splits}
     return replace(labels, images=tuple(image for image in labels.images if image.name in files))
+
+
+def centred_error(truth: Labels, predicted: dict[str, Any], names: Sequence[str]) -> float | None:
+    """The mean error in mm, less each keypoint's median offset: what is left if two splits were labelled unalike."""
+    found = {image.name: each.points for image, each in from_coco(predicted, "predictions").instances()}
+    pairs = [
+        (found[i.name], each.points, i.spacing) for i, each in truth.instances() if set(names) <= set(found[i.name])
+    ]
+    gaps = np.array([[np.subtract(ours[n][:2], true[n][:2]) * mm for n in names] for ours, true, mm in pairs if mm])
+    return float(np.linalg.norm(gaps - np.median(gaps, 0), axis=2).mean()) if pairs else None
 
 
 class Run:
@@ -169,8 +181,11 @@ class Run:
         means = {f"step {index}": scores.mean(group) for index, group in enumerate(self.groups)}
         means[f"all, {scores.measure}"] = scores.mean()
         if read_labels(self.test).keypoints:
-            found = mmikl.predict(model, self.images, boxes=self.test)["annotations"]
+            predicted = mmikl.predict(model, self.images, boxes=self.test)
+            found = predicted["annotations"]
             means["confidence"] = fmean(s for each in found for s in each["keypoint_scores"][: len(self.groups[0])])
+            if scores.measure == "MRE (mm)":
+                means["last step, centred"] = centred_error(read_labels(self.test), predicted, self.groups[-1])
         return {"model": method} | {key: "-" if mean is None else f"{mean:.2f}" for key, mean in means.items()}
 
 
