@@ -123,7 +123,7 @@ class Run:
     def fit(self, name: str, labels: Path, old: Path | None, options: dict[str, Any]) -> Path:
         out, start = self.out / name, time.monotonic()
         if not out.exists():
-            options = dict(images=self.images, seed=self.seed, resume=True) | options
+            options = {"images": self.images, "seed": self.seed, "resume": True, **options}
             mmikl.add(old, labels, out, **options) if old else mmikl.train(labels, out, **options)
             print(f"{name} took {time.monotonic() - start:.0f} s")
         return out

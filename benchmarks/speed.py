@@ -204,7 +204,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--precision", default="auto", help="of mmikl's sides; the stock side is always float32")
     parser.add_argument("--device")
-    args, ratios = parser.parse_args(), {}
+    args = parser.parse_args()
+    ratios: dict[str, dict[str, float]] = {}
     for subject in (POSE, DET):
         if methods := [method for method in args.methods if METHODS[method] is subject]:
             ratios |= compare(subject, methods, args)

@@ -37,7 +37,7 @@ class CachePixels:
     Data workers keep nothing, since they end with their epoch.
     """
 
-    def __init__(self, loader: dict[str, Any], megabytes: float = 200) -> None:
+    def __init__(self, loader: dict[str, Any], megabytes: float = 100) -> None:
         self.load, self._room = Compose([loader]), megabytes * 1e6
         self._kept: dict[tuple[str, int | None], tuple[np.ndarray, tuple[int, ...]]] = {}
 

@@ -61,7 +61,7 @@ class Recall(Pseudo):
         self._notes: dict[Any, _Note] = {}
 
     def prepare(self, step: Step) -> None:
-        notes = {}
+        notes: dict[Any, _Note] = {}
         for batch in track(step.batches(), "Noting what the old model sees", len(step.dataloader)):
             notes |= self._observed(step, batch)
         self._notes = {key: note for shard in dist.all_gather_object(notes) for key, note in shard.items()}
