@@ -123,7 +123,7 @@ def box_files(folder: Path, count: int) -> list[Path]:
 
 @dataclass(frozen=True)
 class Subject:
-    """``before`` is how often a default's preparation counts per epoch: a detector is also surveyed once."""
+    """``before`` is how often a default's preparation counts per epoch."""
 
     files: Callable[[Path, int], list[Path]]
     batch_size: int
@@ -131,7 +131,8 @@ class Subject:
     before: float
 
 
-POSE, DET = Subject(keypoint_files, 4, (192, 256), 1 / 10), Subject(box_files, 2, None, 2 / 6)
+# A detector's shortest schedule is 6 epochs, from 336 images on. `add` also surveys 100 of them, from one side of two.
+POSE, DET = Subject(keypoint_files, 4, (192, 256), 1 / 10), Subject(box_files, 2, None, (1 + 100 / 336 / 2) / 6)
 METHODS = {"default-pose": POSE, "kamp": POSE, "default-det": DET, "gda": DET}
 
 

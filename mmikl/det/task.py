@@ -33,7 +33,7 @@ _METHODS: dict[str, list[dict[str, Any]]] = {
     "wf": [dict(type="mmikl.Pseudo"), dict(type="mmikl.WF")],
     **COMMON_METHODS,
 }
-_MOST_IMAGES_SURVEYED = 300
+_MOST_IMAGES_SURVEYED = 100
 
 
 @TASKS.register_module()

@@ -1,5 +1,7 @@
 """Uses MMEngine without leaving traces in the process: its scope, logger, device and process group."""
 
+import atexit
+import gc
 import logging
 import os
 from collections.abc import Iterator
@@ -75,6 +77,14 @@ def join_processes(device: torch.device, launcher: str | None = None) -> None:
         torch.distributed.init_process_group("gloo", timeout=timedelta(seconds=_PATIENCE_SECONDS))
     else:
         raise InputError(f"--launcher {launcher} needs GPUs. On CPUs, start the processes with torchrun.")
+    atexit.register(_leave_processes)
+
+
+def _leave_processes() -> None:
+    """A thread of the group that is still at work when Python ends would abort the process."""
+    gc.collect()  # a runner lies in cycles, and its DDP wrapper keeps the group alive
+    if dist.is_distributed():
+        torch.distributed.destroy_process_group()
 
 
 @contextmanager

@@ -15,7 +15,6 @@ from mmikl.core.console import track
 from mmikl.engine.hosts import host_scope
 from mmikl.engine.networks import load_network
 from mmikl.engine.pipelines import able_to_load, prediction_pipeline
-from mmikl.engine.precision import for_prediction
 from mmikl.engine.task import Model
 from mmikl.pose.dataset import sample_info
 from mmikl.pose.metainfo import to_metainfo
@@ -51,7 +50,7 @@ def predict_keypoints(
 
 
 def _run(model: Model, labels: Labels, device: torch.device) -> Iterator[Any]:
-    network: Any = for_prediction(load_network(model.config, model.weights, model.trusted), device)
+    network: Any = load_network(model.config, model.weights, model.trusted).to(device)
     network.test_cfg.pop("output_keypoint_indices", None)  # it would hide some of the named keypoints
     pipeline = Compose(prediction_pipeline(able_to_load(read_config(model.config), labels.images)))
     flip = dict(flip_indices=parse_pose_metainfo(to_metainfo(model.labels))["flip_indices"])

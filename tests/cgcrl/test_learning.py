@@ -176,7 +176,7 @@ def test_an_image_of_another_spacing_is_scaled_and_a_box_is_walked_alone(marks, 
         (dict(cfg_options={"model.environment.strides": (4, 1)}), "has fixed the agent's 'environment'"),
         (dict(cfg_options={"model.library.prompts": 2}), "has fixed the agent's 'library'"),
         (dict(input_size=128), "keeps its own"),
-        (dict(unlabelled="lacking"), "are for MMPose models"),
+        (dict(unlabelled="lacking"), "No labeller can mark"),
     ],
 )
 def test_what_an_agent_cannot_do_is_refused(options, message, agent, marks, tmp_path, monkeypatch):

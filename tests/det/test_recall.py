@@ -8,6 +8,7 @@ from torchvision.ops import box_iou
 
 import mmikl
 from mmikl.core.checkpoint import read_checkpoint
+from mmikl.det.passes import box_head_outputs
 from mmikl.methods import Batch
 
 QUICK = dict(epochs=1, batch_size=2, hold_out=0, device="cpu", precision="float32")
@@ -29,9 +30,25 @@ def test_a_noted_box_follows_the_flip_and_the_scale_and_the_teacher_rests(det_ru
         assert step.losses(batch)["loss_recall"].isfinite()
 
 
+def test_the_noted_logits_are_the_same_from_either_side(det_runner):
+    with det_runner([dict(type="Recall")], **{"train_dataloader.dataset.pipeline.3.prob": 0.0}) as runner:
+        step, batch = runner.model.step, next(runner.model.step.batches())
+        note, sides = step.methods[0]._notes[batch.samples[0].img_id], []
+        for image, boxes in ((batch.inputs[:1], note.proposals), (batch.inputs[:1].flip(3), mirror(note.proposals))):
+            sides.append(box_head_outputs(step.teacher, step.teacher.extract_feat(image), [boxes])[0])
+        assert not torch.allclose(*sides, atol=0.1)
+        assert torch.allclose(note.logits[:, 0].float(), sum(sides) / 2, atol=0.02)
+
+
+def mirror(boxes):
+    return torch.stack([128 - boxes[:, 2], boxes[:, 1], 128 - boxes[:, 0], boxes[:, 3]], 1)
+
+
 def test_the_logits_term_starts_at_nothing_and_sees_a_shift_of_one_class(det_runner):
     """A shift of 3 in one of three logits leaves errors of 2, -1 and -1 once their mean is taken out."""
-    with det_runner([dict(type="Recall", weight=0.5)], **{"train_dataloader.dataset.pipeline.3.prob": 0.0}) as runner:
+    keys = ("img_id", "img_shape", "homography_matrix")
+    unflipped = {"train_dataloader.dataset.pipeline.3.prob": 0.0, "train_dataloader.dataset.pipeline.4.meta_keys": keys}
+    with det_runner([dict(type="Recall", weight=0.5)], **unflipped) as runner:
         step = runner.model.step
         batch = next(step.batches())
         assert step.losses(batch)["loss_recall"].item() < 1e-4

@@ -223,8 +223,8 @@ def test_self_training_takes_the_students_points_and_resumes_to_the_same_weights
 
     train_step, calls = rounds.train_step, []
 
-    def interrupted(plan, resume):
-        calls.append(train_step(plan, resume))
+    def interrupted(plan):
+        calls.append(train_step(plan))
         if len(calls) == stop_at:
             raise KeyboardInterrupt
         return calls[-1]

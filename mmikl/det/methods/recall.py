@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from mmdet.structures.bbox import bbox_project
+from mmdet.structures.bbox import bbox_flip, bbox_project
 from mmengine import dist
 from mmengine.structures import InstanceData
 from torch import Tensor
@@ -38,9 +38,22 @@ def _placing(sample: Any) -> np.ndarray:
     return sample.homography_matrix
 
 
+def _logits(network: Any, features: tuple[Tensor, ...], boxes: list[Tensor]) -> Tensor:
+    """(boxes, box heads, K + 1)"""
+    return torch.stack([box_head_outputs(network, features, boxes, *stage)[0] for stage in box_head_stages(network)], 1)
+
+
+def _mirrored(batch: Batch, boxes: list[Tensor]) -> tuple[Batch, list[Tensor]]:
+    """The padding stays on the right."""
+    inputs, shapes = batch.inputs.clone(), [sample.img_shape for sample in batch.samples]
+    for image, (_, width) in zip(inputs, shapes, strict=True):
+        image[..., :width] = image[..., :width].flip(2)
+    return Batch(inputs, batch.samples), list(map(bbox_flip, boxes, shapes))
+
+
 @METHODS.register_module()
 class Recall(Pseudo):
-    """The old model sees each image once, before training, and never runs in the loop.
+    """The old model sees each image before training, and never runs in the loop.
 
     Its confident boxes become labels, and its doubtful ones are never background. Where there is a box head, the
     student also matches the old logits on the old model's best proposals, whatever those show. That holds a class in
@@ -68,17 +81,20 @@ class Recall(Pseudo):
 
     @torch.no_grad()
     def _observed(self, step: Step, batch: Batch) -> dict[Any, _Note]:
-        teacher, stages = step.teacher_outputs(batch), box_head_stages(step.teacher)
+        teacher = step.teacher_outputs(batch)
         proposals, logits = [torch.empty(0, 4)] * len(batch.samples), [torch.empty(0)] * len(batch.samples)
-        if stages:
+        if box_head_stages(step.teacher):
             proposals = [found.bboxes[:_NOTED].float() for found in teacher.head.proposals]
-            by_stage = [box_head_outputs(step.teacher, teacher.features, proposals, *stage)[0] for stage in stages]
-            logits = list(torch.stack(by_stage, 1).half().cpu().split([len(each) for each in proposals]))
+            every = _logits(step.teacher, teacher.features, proposals)
+            if "flip" in batch.samples[0]:  # one side's quirks would be noise to a student that sees both
+                mirrored, regions = _mirrored(batch, proposals)
+                every = (every + _logits(step.teacher, step.model.features(step.teacher, mirrored), regions)) / 2
+            logits = list(every.half().cpu().split([len(each) for each in proposals]))
         notes = {}
-        for sample, found, regions, own in zip(batch.samples, teacher.head.detections, proposals, logits, strict=True):
+        for sample, found, best, own in zip(batch.samples, teacher.head.detections, proposals, logits, strict=True):
             found, back = found[found.scores > self.low].cpu(), np.linalg.inv(_placing(sample))
-            boxes, regions = (bbox_project(each.float().cpu(), back) for each in (found.bboxes, regions))
-            notes[sample.img_id] = _Note(boxes, found.scores.float(), found.labels, regions, own.clone())
+            boxes, best = (bbox_project(each.float().cpu(), back) for each in (found.bboxes, best))
+            notes[sample.img_id] = _Note(boxes, found.scores.float(), found.labels, best, own.clone())
         return notes
 
     def detections(self, batch: Batch, teacher: Callable[[], Outputs]) -> list[InstanceData]:
@@ -92,7 +108,7 @@ class Recall(Pseudo):
 
     def losses(self, context: Context) -> dict[str, Tensor]:
         model, device = context.step.model, context.batch.inputs.device
-        if not self.weight or not (stages := box_head_stages(model)):
+        if not self.weight or not box_head_stages(model):
             return {}
         boxes, logits = [], []
         for sample in context.batch.samples:
@@ -100,9 +116,8 @@ class Recall(Pseudo):
             drawn = torch.randperm(len(note.proposals))[:_DISTILLED]
             boxes.append(bbox_project(note.proposals[drawn], _placing(sample)).to(device))
             logits.append(note.logits[drawn])
-        by_stage = [box_head_outputs(model, context.student.features, boxes, *stage)[0] for stage in stages]
         held = [*(k for k, name in enumerate(context.step.labels.old) if name not in context.step.refined), -1]
-        both = torch.stack(by_stage, 1), torch.cat(logits).to(device).float()
+        both = _logits(model, context.student.features, boxes), torch.cat(logits).to(device).float()
         return {"loss_recall": self.weight * centred_logit_error(*(each.flatten(0, 1)[:, held] for each in both))}
 
     def finish(self, step: Step) -> None:
