@@ -57,7 +57,7 @@ class DetectionTask(Task):
         return configs.student_of(config).abilities
 
     def method_for(self, name: str | None, config: ConfigData) -> str:
-        return name or self.default_method
+        return name or (self.default_method if "regions" in self.abilities(config) else "gm-pseudo")
 
     def stock_manifest(self, config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:
         meta, dataset = checkpoint.get("meta") or {}, config["test_dataloader"]["dataset"]

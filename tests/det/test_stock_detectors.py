@@ -78,7 +78,7 @@ def test_the_export_reloads_as_the_stock_detector(grown, shapes):
         stock.load_state_dict(torch.load(grown.path / "model.pth", weights_only=True)["state_dict"], strict=True)
         inference_detector(stock, str(shapes.folder / "images/test-000.png"))
     assert stock.dataset_meta["classes"][79:] == ("thing 79", *grown.manifest.labels.new)
-    assert grown.manifest.history[-1].method == "keep"
+    assert grown.manifest.history[-1].method == ("keep" if hasattr(stock, "roi_head") else "gm-pseudo")
 
 
 def test_the_old_classes_keep_their_scores_as_the_head_grows(step):

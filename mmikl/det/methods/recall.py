@@ -68,7 +68,7 @@ class Recall(Pseudo):
     weight_option = "weight"
     same_object = 0.6
 
-    def __init__(self, threshold: float = 0.5, doubt: float = 0.2, weight: float = 0.3) -> None:
+    def __init__(self, threshold: float = 0.7, doubt: float = 0.2, weight: float = 0.1) -> None:
         super().__init__(threshold)
         self.low, self.weight = min(float(doubt), self.high), float(weight)
         self._notes: dict[Any, _Note] = {}
