@@ -47,7 +47,7 @@ def main() -> None:
         "the host's inferencer": lambda: with_inferencer(args.model, args.images),
         "mmikl --help": lambda: subprocess.run([sys.executable, "-m", "mmikl", "-h"], check=True, capture_output=True),
     }
-    runs = [[seconds(job) for job in jobs.values()] for _ in range(args.repeats)]
+    runs = [[seconds(job) for job in jobs.values()] for _ in range(1 + args.repeats)][1:]
     for name, times in zip(jobs, zip(*runs, strict=True), strict=True):
         print(f"{name:22} {median(times):.2f} s ({', '.join(f'{each:.2f}' for each in times)})")
 

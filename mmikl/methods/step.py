@@ -53,7 +53,8 @@ class Step:
     @cached_property
     def teacher(self) -> nn.Module:
         """The frozen old model. It is read on first use, so that testing does not need its file."""
-        return self.load_teacher().to(self.device)
+        with torch.random.fork_rng(devices=[]):  # building it draws weights, and a resumed run does so at another time
+            return self.load_teacher().to(self.device)
 
     def batches(self) -> Iterator[Batch]:
         """One freshly shuffled and augmented pass over this process's share of the data. Every process must call it."""

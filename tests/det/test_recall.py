@@ -73,19 +73,20 @@ def test_a_pipeline_that_does_not_say_where_it_put_the_image_is_refused(det_runn
         pass
 
 
-def test_a_resumed_run_recalls_the_same_and_the_model_keeps_no_notes(detector, shapes, tmp_path, monkeypatch):
+@pytest.mark.parametrize("method", ["keep", "gda"])
+def test_a_resumed_run_ends_the_same_and_the_model_keeps_no_notes(detector, shapes, tmp_path, monkeypatch, method):
     def interrupt(self, runner, *args, **kwargs):
         if runner.epoch == 1:
             raise KeyboardInterrupt
 
-    options = QUICK | dict(epochs=2)
+    options = QUICK | dict(epochs=2, method=method)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("mmikl.engine.hooks.FiniteLossHook.after_train_iter", interrupt)
         mmikl.add(detector, shapes.new, tmp_path / "broken", **options)
     models = mmikl.resume(tmp_path / "broken"), mmikl.add(detector, shapes.new, tmp_path / "whole", **options)
     resumed, whole = (read_checkpoint(model.path / "model.pth")["state_dict"] for model in models)
     assert all(torch.equal(tensor, resumed[key]) for key, tensor in whole.items())
-    assert not (tmp_path / "whole/method_state.pth").exists()
+    assert (tmp_path / "whole/method_state.pth").exists() == (method == "gda")
 
 
 def test_two_processes_share_their_notes(two_processes, detector, shapes):
