@@ -2,6 +2,9 @@
 
     python benchmarks/accuracy.py xray DATA --out runs/xray
 
+A method may also be `joint-N`, for N epochs; `keep-absent`, which learns only from the images that show no old class;
+`keep-absent-unlabelled`, which gets the others without labels; or have options, as in `keep:Recall.weight=0`.
+
 docs/results.md describes the sets and how DATA is laid out. Finished models in --out are reused, and an unfinished
 one is resumed.
 """
@@ -52,7 +55,7 @@ XRAY_STEPS = [XRAY, "sella porion menton", "gonion upper_incisal_incision", "upp
 VOC = ["trainval"] * 2, ["aeroplane bicycle bird boat bottle bus car cat chair cow"], "test"
 CHESS = ["trainval"] * 2, ["black-king black-pawn black-rook white-king white-pawn white-rook"], "test"
 BENCHMARKS = {
-    "xray": Benchmark(["train", "test2"], [XRAY], "test1", "keep kamp finetune joint", joint_epochs=25),
+    "xray": Benchmark(["train", "test2"], [XRAY], "test1", "keep kamp-117 finetune joint", joint_epochs=25),
     "xray-5step": Benchmark(["train", *["test2"] * 4], XRAY_STEPS, "test1", "keep kamp joint", joint_epochs=57),
     "xray-cgcrl": Benchmark(["train", "test2"], [XRAY], "test1", "cgcrl finetune", dict(method="cgcrl")),
     "people": Benchmark(*PEOPLE, "keep kamp-200 finetune joint", dict(input_size=128), joint_epochs=10),
@@ -60,13 +63,14 @@ BENCHMARKS = {
         *PEOPLE, "finetune ksd", dict(arch=SMALL / "rtmpose_r18.py", input_size=128, epochs=6), dict(epochs=6)
     ),
     "chess": Benchmark(*CHESS, "keep finetune pseudo ilod mma gm-pseudo gda gda-roi-head joint", joint_epochs=14),
-    "chess-rtmdet": Benchmark(*CHESS, "keep finetune gm-pseudo", dict(arch=SMALL / "rtmdet_r18.py")),
-    "voc": Benchmark(*VOC, "keep keep-absent keep-absent-unlabelled joint", joint_epochs=8),
+    "chess-rtmdet": Benchmark(*CHESS, "finetune gm-pseudo", dict(arch=SMALL / "rtmdet_r18.py")),
+    "voc": Benchmark(*VOC, "keep", joint_epochs=8),
     "voc-small": Benchmark(*VOC, "keep pseudo", dict(input_size=224, epochs=4), dict(epochs=4)),
     "cells": Benchmark(["trainval"] * 3, ["RBC", "WBC"], "test", "finetune gda", dict(epochs=4), dict(epochs=4)),
 }
 VARIANTS: dict[str, dict[str, Any]] = {
     "gda-roi-head": dict(method="gda", method_options={"Projection.modules": ["roi_head"]}),
+    "kamp-117": dict(method="kamp", method_options={"KSD.alpha": 117, "KANet.alpha": 117}),
     "kamp-200": dict(method="kamp", method_options={"KSD.alpha": 200, "KANet.alpha": 200}),
     "keep-absent": {},
     "keep-absent-unlabelled": {},
@@ -194,7 +198,7 @@ def main() -> None:
     parser.add_argument("benchmark", choices=BENCHMARKS)
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--methods", nargs="+", help="by default, those in docs/results.md")
+    parser.add_argument("--methods", nargs="+", help="by default, the usual ones for this benchmark")
     parser.add_argument("--seed", type=int, default=0, help="of the later steps, which share one first model")
     parser.add_argument("--shots", type=int, help="label only this many images in each later step")
     parser.add_argument("--validate", action="store_true", help="score on a fifth of the training images")
