@@ -21,8 +21,7 @@ WEIGHTS = "model.pth"
 MANIFEST = "mmikl.json"
 METHOD_STATE = "method_state.pth"
 REPORT = "report.html"
-ONNX = "model.onnx"
-_OURS = (CONFIG, WEIGHTS, MANIFEST, METHOD_STATE, REPORT, ONNX, "__pycache__", ".DS_Store")
+_OURS = (CONFIG, WEIGHTS, MANIFEST, METHOD_STATE, REPORT, "model.onnx", "__pycache__", ".DS_Store")
 
 
 @dataclass(frozen=True)

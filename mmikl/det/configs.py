@@ -8,6 +8,7 @@ from typing import Any
 from mmikl.core.config_text import own_imports, with_overrides
 from mmikl.core.label_space import LabelSpace, mirrored_name
 from mmikl.det.detectors.base import IncrementalDetector, kind, student_for
+from mmikl.engine.choosing import short_type
 from mmikl.engine.networks import without_pretraining
 from mmikl.engine.options import StepOptions
 from mmikl.engine.pipelines import caching_pixels, prediction_pipeline, trains_flipped
@@ -94,7 +95,7 @@ def step_config(
 def rehearsing(config: ConfigData, unlabelled: int) -> ConfigData:
     """A step's config for a label file whose last ``unlabelled`` images are there for the old classes alone."""
     parts = config["model"]["step"]["methods"]
-    if not any(getattr(METHODS.get(kind(part).removeprefix("mmikl.")), "task", None) == "det" for part in parts):
+    if not any(getattr(METHODS.get(short_type(part)), "task", None) == "det" for part in parts):
         raise InputError("This method would take --unlabelled images for background. Leave out one of the two.")
     return with_overrides(config, {"train_dataloader.dataset.unlabelled": unlabelled})
 

@@ -64,7 +64,7 @@ class CachePixels:
 
 def caching_pixels(pipeline: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """A training pipeline with its loader cached, if that is one whose results are known to be just the pixels."""
-    if not pipeline or (not _is_stock_loader(pipeline[0]) and pipeline[0].get("type") != "mmikl.LoadPixels"):
+    if not _is_stock_loader(pipeline[0]) and pipeline[0].get("type") != "mmikl.LoadPixels":
         return pipeline
     return [dict(type="mmikl.CachePixels", loader=pipeline[0]), *pipeline[1:]]
 

@@ -64,7 +64,7 @@ def framed(labels: Labels, model: Model | None, framing: Framing) -> Labels:
         made[kind] += 1
         return replace(instance, box=_round_points(instance) if kind == "round" else image.frame)
 
-    images = tuple(replace(i, instances=tuple(boxed(i, each) for each in i.instances)) for i in labels.images)
+    images = labels.with_instances(boxed(*pair) for pair in labels.instances()).images
     if made["round"]:
         note(f"{labels.source}: {made['round']} instances have no box, and take the one round their points.")
     if made["whole"] and model and not model.manifest.traits["whole_images"]:
