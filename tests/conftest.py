@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from pages import commands
 
 import mmikl
 from mmikl.cli import main
@@ -110,6 +111,27 @@ def command(capsys):
             main([str(word) for word in words])
         out, err = capsys.readouterr()
         return SimpleNamespace(status=stop.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def follow(command, tmp_path, monkeypatch):
+    """Runs the ``mmikl`` commands of a page as typed, in a folder of ``files``. Those that train get ``brief`` too."""
+
+    def run(page, files, brief=("--epochs", 1), leaving_out=()):
+        monkeypatch.chdir(tmp_path)
+        for name, source in files.items():
+            (shutil.copytree if source.is_dir() else shutil.copy)(source, name)
+        results = []
+        for program, *words in commands(page):
+            if program == "mmikl" and set(words).isdisjoint(leaving_out):
+                words, target = (words[:-2], words[-1]) if ">" in words else (words, None)
+                results.append(command(*words, *brief if words[0] in ("train", "add", "config") else ()))
+                assert results[-1].status == 0, (words, results[-1].err)
+                if target:
+                    Path(target).write_text(results[-1].out)
+        return results
 
     return run
 

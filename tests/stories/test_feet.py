@@ -71,33 +71,27 @@ def with_boxes(scene, tmp_path, margin):
     return tmp_path / "feet.json"
 
 
-def test_check_add_predict_and_export(scene, command, tmp_path):
-    folder, new = scene.folder, tmp_path / "body9"
-    checked = command("check", *scene.body, folder / "feet.xml", *scene.detector, "--out", tmp_path / "samples")
-    assert checked.status == 0, checked.err
+def test_the_tutorial(scene, follow, command, tmp_path):
+    files = {name: scene.folder / name for name in ("feet.xml", "frames", "people", "run.mp4")}
+    files |= {"body17.py": scene.body[0], "body17.pth": scene.body[2]}
+    checked, added, *_ = follow("docs/tutorials/feet.md", files, ["--epochs", 2])
     assert "7 kept, 2 new" in checked.out and "left_foot:right_foot" in checked.out
     assert (tmp_path / "samples/samples.png").stat().st_size > 10_000
 
-    added = command("add", *scene.body, folder / "feet.xml", *scene.detector, "--out", new, "--epochs", 2)
-    assert added.status == 0, added.err
     assert "agreement with the previous model, not accuracy" in added.out
-    trained = json.loads((tmp_path / "body9.work/train.json").read_text())["annotations"]
+    trained = json.loads((tmp_path / "body23.work/train.json").read_text())["annotations"]
     assert len(trained) >= 16
     for annotation in trained:  # the box of the person whose feet these are
         (_, top, _, height), foot = annotation["bbox"], annotation["keypoints"][1]
         assert height > 120 and top + 0.6 * height < foot < top + 1.1 * height
 
-    seen = command(
-        "predict", new, folder / "run.mp4", *scene.detector, "--out", tmp_path, "--json", tmp_path / "run.json"
-    )
-    assert seen.status == 0, seen.err
+    assert command("predict", "body23", "run.mp4", *scene.detector, "--json", "run.json").status == 0
     found = json.loads((tmp_path / "run.json").read_text())
     assert len(found["images"]) == 3 and len(found["annotations"]) >= 6
-    drawn = cv2.VideoCapture(str(tmp_path / "run.mp4"))
+    drawn = cv2.VideoCapture("seen/run.mp4")
     assert (sum(iter(drawn.grab, False)), drawn.get(cv2.CAP_PROP_FPS)) == (3, 12)
-    assert command("predict", new, folder / "run.mp4", "--out", folder).status == 2
-
-    assert command("export", new, "--onnx").status == 0 and (new / "model.onnx").is_file()
+    assert command("predict", "body23", "run.mp4", "--out", ".").status == 2
+    assert (tmp_path / "body23/model.onnx").is_file()
 
     names = {}
     with host_scope("mmpose"):

@@ -1,13 +1,17 @@
 """More landmarks on X-rays: DICOM and 16-bit images, a CSV file with no boxes, errors in millimetres."""
 
 import json
+import subprocess
+import sys
 
 import cv2
 import numpy as np
 import pytest
+from pages import commands
 from standins import write_dicom
 
 import mmikl
+from mmikl.core.model_dir import Manifest
 from mmikl.engine.hosts import host_scope
 
 
@@ -31,13 +35,17 @@ def xrays(figures, tmp_path):
     return tmp_path / "new.csv", tmp_path / "röntgen"
 
 
-def test_five_labelled_images_and_a_folder_of_others(first, xrays, command, tmp_path):
+def test_the_tutorial(first, xrays, follow, root, tmp_path):
     labels, images = xrays
     labels.write_text("\n".join(labels.read_text().splitlines()[: 1 + 5 * 4]))
-    words = ["add", first.path, labels, "--images", images, "--unlabelled", images, "--labeller", "shape"]
-    result = command(*words, "--epochs", 2, "--out", tmp_path / "new")
-    assert result.status == 0 and "marks the other 7" in result.err and "MRE (mm)" in result.out
-    assert mmikl.check(tmp_path / "new.work/model-labelled.json", first).counts["left_knee"] == 12
+    page, brief = "docs/tutorials/xrays.md", ["--labeller", "shape", "--epochs", 2]
+    added, _ = follow(page, dict(ceph=first.path, xr=images), brief, leaving_out=["compare"])
+    assert "marks the other 7" in added.err and "MRE (mm)" in added.out
+    assert mmikl.check(tmp_path / "ceph23.work/model-labelled.json", first).counts["left_knee"] == 12
+
+    _, script, *words = next(words for words in commands(page) if words[0] == "python")
+    subprocess.run([sys.executable, root / script, *words[:-1], "step.epochs=3"], check=True)
+    assert Manifest.read(tmp_path / "ceph23-longer").history[-1].settings["epochs"] == 3
 
 
 def test_dicom_images_train_predict_and_reach_the_host(first, figures, xrays, tmp_path):
