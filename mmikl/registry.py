@@ -1,7 +1,12 @@
 """mmikl's registries. Configs name their entries as ``type='mmikl.X'``, under any default scope."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from mmengine import registry
 from mmengine.registry import Registry
+
+from mmikl.errors import InputError
 
 _TASKS = ["mmikl.pose", "mmikl.det", "mmikl.cgcrl"]
 
@@ -23,3 +28,15 @@ HEAD_ADAPTERS = Registry("head adapter", scope="mmikl", locations=_TASKS)
 LABELLERS = Registry("labeller", scope="mmikl", locations=["mmikl.pose"])
 #: Internal: subclasses of :class:`mmikl.engine.task.Task`.
 TASKS = Registry("task", scope="mmikl", locations=_TASKS)
+
+
+def short_type(config: Mapping[str, Any]) -> str:
+    return str(config.get("type")).removeprefix("mmikl.")
+
+
+def built(table: Registry, config: Mapping[str, Any]) -> Any:
+    """An entry, built with options that are the user's."""
+    try:
+        return table.build(dict(config))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The options of {short_type(config)} are wrong: {error}") from error

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from mmikl.annotations.records import Box, ImageRecord, Instance, Labels, Point
+from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels, Point
 from mmikl.annotations.skeletons import Skeleton, distinct, numbered, with_skeletons
 from mmikl.annotations.values import LARGEST, number, numbers, positive, required, sequence, stated_size
 from mmikl.errors import InputError
@@ -24,7 +24,7 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
     }
 
     instances: dict[str, list[Instance]] = defaultdict(list)
-    used = set()
+    used, scores = set(), []
     unread: Counter[str] = Counter()
     for position, entry in enumerate(sequence(required(content, "annotations", source), "'annotations'", source)):
         origin = f"annotation {entry.get('id', position) if isinstance(entry, dict) else position}"
@@ -37,6 +37,10 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
         entry = entry | {"keypoints": None} if boxes_only else entry
         if not keypoints[category] and isinstance(entry.get("keypoints"), list):
             keypoints[category] = numbered(len(entry["keypoints"]) // 3)
+        if not entry.get("keypoints") and entry.get("score") is not None:
+            scores.append(number(entry["score"], "'score'", where))
+            if scores[-1] < CONFIDENT:
+                continue
         unread.update(key for key in _UNREAD if entry.get(key))
         instances[image].append(_instance(entry, titles[category], keypoints[category], origin, where))
         used.add(category)
@@ -49,6 +53,8 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
                 raise InputError(f"{source}: two categories called {titles[key]!r} differ in keypoints. Rename one.")
     records = tuple(_image(entry, instances[key], f"{source}, image {key}") for key, entry in images.items())
     labels = with_skeletons(Labels(source, records, tuple(dict.fromkeys(titles.values()))), skeletons)
+    if unsure := sum(score < CONFIDENT for score in scores):
+        labels = labels.noting(f"leaving out {unsure} of {len(scores)} predicted boxes, which score below {CONFIDENT}.")
     for key, count in unread.items():
         labels = labels.noting(f"not reading the {key!r} of {count} annotations.")
     for key in (key for key in used if titles[key] in skeletons and categories[key].get("skeleton")):

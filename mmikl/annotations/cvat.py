@@ -1,6 +1,7 @@
 """CVAT's own XML, version 1.1: "CVAT for images" and "CVAT for video"."""
 
 import re
+import shlex
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -110,7 +111,8 @@ class _Reader:
         hints = self.collector.hints
         for label, first_with in self.counts.items():
             if label not in hints.ignore and not hints.boxes_only:
-                check_equal_counts(first_with, self.path, f"Label them as a skeleton, or pass --ignore {label}.")
+                remedy = f"Label them as a skeleton, or pass --ignore {shlex.quote(label)}."
+                check_equal_counts(first_with, self.path, remedy)
         several = len({task for _, task, _ in self.frames}) > 1
         for (subset, key, frame), shapes in sorted(self.frames.items()):
             if any(shapes):

@@ -35,12 +35,6 @@ class Placement(NamedTuple):
         return replace(self.labels, images=tuple(image for image, there in pairs if there))
 
 
-def locate_images(labels: Labels, folder: Path | None) -> tuple[Labels, list[Path]]:
-    """The labels of the images that exist, with absolute paths, and the paths of those that do not."""
-    placement = place_images(labels, folder)
-    return placement.present, placement.missing
-
-
 def place_images(labels: Labels, folder: Path | None) -> Placement:
     """Names are looked up in ``folder``, or else near the label file. One with no suffix gains that of its image.
 

@@ -54,12 +54,11 @@ def _box(entry: Any, where: str) -> Box:
 def _head_sizes(path: Path, count: int, source: str) -> list[Any]:
     import numpy as np
     from scipy.io import loadmat
-    from scipy.io.matlab import MatReadError
 
     try:
-        corners = loadmat(path, appendmat=False)["headboxes_src"]
-    except (OSError, ValueError, KeyError, IndexError, MatReadError) as error:
+        corners = loadmat(path, appendmat=False)["headboxes_src"].astype(float)
+    except Exception as error:  # SciPy lets through whatever a damaged file leads to
         raise InputError(f"{path} is not MPII's file of head boxes ({first_line(error)}).") from error
     if corners.shape != (2, 2, count):
         raise InputError(f"{path} has {corners.shape[-1]} head boxes, but {source} has {count} people.")
-    return (_HEAD_SHARE_OF_DIAGONAL * np.linalg.norm(corners[1].astype(float) - corners[0], axis=0)).tolist()
+    return (_HEAD_SHARE_OF_DIAGONAL * np.linalg.norm(corners[1] - corners[0], axis=0)).tolist()

@@ -1,7 +1,7 @@
 """Opens a label file in whichever format it has, with no look at the images."""
 
 import gc
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +12,9 @@ from mmikl.annotations.records import Labels
 from mmikl.errors import InputError, first_line
 
 
-def read_labels(
-    path: Path, ignore: Collection[str] = (), head_boxes: Path | None = None, boxes_only: bool = False
-) -> Labels:
-    """The labels of a file that is in pixels. The skeleton is not taken from a category in ``ignore``."""
-    labels = read_as_stored(path, Hints(ignore=ignore, head_boxes=head_boxes, boxes_only=boxes_only))
+def read_labels(path: Path, boxes_only: bool = False) -> Labels:
+    """The labels of a file that is in pixels."""
+    labels = read_as_stored(path, Hints(boxes_only=boxes_only))
     if any(image.units != "pixels" for image in labels.images):
         raise InputError(f"{path} has coordinates that depend on the images' sizes. Run `mmikl convert` on it first.")
     return labels

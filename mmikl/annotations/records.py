@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 Units = Literal["pixels", "fractions", "pixels from the bottom"]
+#: A predicted point or box that scores less is not drawn, and such a box is not used.
+CONFIDENT = 0.3
 _HUGGING_MARGIN = 0.15
 
 

@@ -7,14 +7,15 @@ from typing import Any
 
 from mmikl.annotations.options import AnyPath
 from mmikl.annotations.records import Labels
-from mmikl.api.steps import describe
+from mmikl.api.describing import describe
 from mmikl.core.console import collected_notes, note
 from mmikl.core.label_files import open_validation, survey_labels
 from mmikl.core.label_space import LabelSpace
 from mmikl.engine.labelling import open_unlabelled
 from mmikl.engine.opening import open_model
 from mmikl.engine.options import StepOptions
-from mmikl.engine.planning import Plan, grown_space, plan_step
+from mmikl.engine.planning import Plan, plan_step
+from mmikl.engine.step_labels import grown_space
 from mmikl.engine.task import Model
 from mmikl.errors import InputError
 from mmikl.report.overlays import Cell, cases, overlay_grid
@@ -66,7 +67,7 @@ def check(
         open_model(model, weights, trust_weights) if model else None,
     )
     with collected_notes(quietly=True) as notes:
-        read, missing = survey_labels(labels, settings)
+        read, missing = survey_labels(labels, settings.for_training_file)
         if old and old.task.finds_boxes:
             read = replace(read.only(()), skeleton=()) if read.keypoints else read
         result, plan = _counted(read, missing, old), None

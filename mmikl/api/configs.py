@@ -18,7 +18,7 @@ from mmikl.core.config_text import read_config, with_overrides
 from mmikl.core.console import note
 from mmikl.core.label_files import open_validation
 from mmikl.engine.hooks import bare_model
-from mmikl.engine.hosts import choose_device, join_processes
+from mmikl.engine.hosts import check_amp, choose_device, join_processes
 from mmikl.engine.networks import without_pretraining
 from mmikl.engine.opening import open_framing, open_model
 from mmikl.engine.options import StepOptions
@@ -61,8 +61,7 @@ def train_config(
     device = choose_device(config.get("step", {}).get("device"))
     join_processes(device, launcher)
     if "step" not in config:
-        if amp and device.type != "cuda":
-            raise InputError("--amp needs a CUDA GPU. Leave it out on a CPU.")
+        check_amp(amp, device)
         _train_plain(config, out, resume, amp, auto_scale_lr)
         return [Table(f"The checkpoints and the log are in {out}.", (), ())]
     if isinstance(resume, Path):
@@ -84,8 +83,6 @@ def train_config(
 
 def _train_plain(plain: ConfigData, out: Path, resume: bool | Path, amp: bool, auto_scale_lr: bool) -> None:
     config = Config(plain | dict(work_dir=str(out)))
-    if isinstance(resume, Path) and "config" in (read_checkpoint(resume).get("meta") or {}):
-        raise InputError(f"{resume} holds a config, which resuming would run. Start from it with load_from instead.")
     if resume:
         config.merge_from_dict(dict(resume=True, load_from=str(resume) if isinstance(resume, Path) else None))
     if amp:

@@ -1,7 +1,6 @@
 """Writes labels in any format as COCO JSON. Loads no PyTorch."""
 
 import json
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from mmikl.annotations.stock import to_stock_coco, with_every_box
 from mmikl.core.console import note
 from mmikl.core.label_files import measured, place_labels
 from mmikl.core.label_space import LabelSpace
+from mmikl.core.writing import write_whole
 from mmikl.errors import InputError, listing
 
 
@@ -55,7 +55,8 @@ def convert(labels: AnyPath, out: AnyPath, **options: Any) -> Conversion:
         )
     for text in written.notes:
         note(text)
-    _write(target, json.dumps(to_stock_coco(written), allow_nan=False))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(target, json.dumps(to_stock_coco(written), allow_nan=False))
     return Conversion(target, root, written, missing)
 
 
@@ -70,13 +71,3 @@ def _check_target(out: Path, labels: Path) -> None:
     among = out.resolve().is_relative_to(labels.resolve()) or (labels.exists() and out.samefile(labels))
     if among or not out.is_file() or out.suffix.lower() != ".json":
         raise InputError(f"--out {out} exists, and is among the labels or is not a JSON file. Name a new file.")
-
-
-def _write(out: Path, text: str) -> None:
-    out.parent.mkdir(parents=True, exist_ok=True)
-    partial = out.with_name(f".{out.name}.{os.getpid()}.partial")
-    try:
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(out)
-    finally:
-        partial.unlink(missing_ok=True)

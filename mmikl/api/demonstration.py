@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mmikl.annotations.options import AnyPath, LabelOptions
+from mmikl.annotations.records import CONFIDENT
 from mmikl.api.training import add, train
 from mmikl.core.console import note
 from mmikl.core.label_files import open_labels
@@ -19,7 +20,6 @@ from mmikl.report.tables import Table, comparison_table
 _MARKER = ".mmikl-demo"
 _OLD_COLOUR, _NEW_COLOUR = (0, 140, 255), (255, 110, 0)
 _SHOWN = 6
-_DRAWING_THRESHOLD = 0.3
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,12 @@ def demo(task: str = "pose", out: AnyPath = "mmikl-demo", *, device: str | None 
     colours = {name: _OLD_COLOUR if name in labels.old else _NEW_COLOUR for name in labels.names}
     rows = {
         name: [
-            kind.draw(image, replace(model.labels, colours=colours), _DRAWING_THRESHOLD)
+            kind.draw(image, replace(model.labels, colours=colours), CONFIDENT)
             for image in predicted[name].images[:_SHOWN]
         ]
         for name, model in models.items()
     }
-    png = picture_grid(
-        rows, f"Predictions above a confidence of {_DRAWING_THRESHOLD}. Old labels in blue, new in orange."
-    )
+    png = picture_grid(rows, f"Predictions above a confidence of {CONFIDENT}. Old labels in blue, new in orange.")
     table = comparison_table(f"Scores on {len(truth.images)} test images", scores, labels)
     result = DemoResult(scores, table, out / "comparison.png", out / "report.html")
     result.picture.write_bytes(png)

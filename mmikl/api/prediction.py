@@ -8,7 +8,7 @@ from PIL import Image
 
 from mmikl.annotations.coco import to_coco
 from mmikl.annotations.options import AnyPath
-from mmikl.annotations.records import ImageRecord, Labels
+from mmikl.annotations.records import CONFIDENT, ImageRecord, Labels
 from mmikl.core.console import note, track
 from mmikl.core.images import unlabelled_images
 from mmikl.core.label_files import boxes_among
@@ -18,8 +18,6 @@ from mmikl.engine.opening import open_framing, open_model
 from mmikl.engine.options import FramingOptions
 from mmikl.engine.task import Model
 from mmikl.errors import InputError
-
-_DRAWING_THRESHOLD = 0.3
 
 
 def predict(
@@ -87,9 +85,7 @@ def _check_drawing_folder(out: Path, source: Path, pictures: Labels) -> None:
 
 def _draw(model: Model, predicted: Labels, out: Path) -> None:
     images = predicted.images
-    drawings = (
-        model.task.draw(image, model.labels, _DRAWING_THRESHOLD) for image in track(images, "Drawing", len(images))
-    )
+    drawings = (model.task.draw(image, model.labels, CONFIDENT) for image in track(images, "Drawing", len(images)))
     out.mkdir(parents=True, exist_ok=True)
     if images[0].video_frame is not None:
         write_video(out / _drawing_name(images[0]), drawings, like=images[0].path)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -136,7 +136,6 @@ def _open(step: Mapping[str, Any]) -> tuple[Model | ConfigData | str | None, Ste
 
 
 def _plan(start: Model | ConfigData | str | None, labels: AnyPath, options: StepOptions, work: Path) -> Plan:
-    # Head boxes belong to one file, and only scoring needs them.
-    training = open_labels(labels, replace(options, head_boxes=None) if options.val else options)
+    training = open_labels(labels, options.for_training_file)
     val = open_validation(options.val, options.val_images, options) if options.val else None
     return plan_step(start, training, val, options, work, open_unlabelled(options))

@@ -8,7 +8,8 @@ from mmikl.cgcrl.agent import LandmarkAgent
 from mmikl.cgcrl.cmrm import CMRM, PatchEpisodes, PatchPaste, SelfLabels
 from mmikl.cgcrl.dataset import LandmarkDataset, LandmarkMetric
 from mmikl.cgcrl.environment import LandmarkEnvironment
-from mmikl.cgcrl.learner import EpisodeHook, IncrementalLandmarkAgent
+from mmikl.cgcrl.hook import EpisodeHook
+from mmikl.cgcrl.learner import IncrementalLandmarkAgent
 from mmikl.cgcrl.library import PromptLibrary
 from mmikl.cgcrl.memory import ReplayMemory
 from mmikl.cgcrl.network import CgMtQ

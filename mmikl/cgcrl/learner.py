@@ -5,9 +5,6 @@ from copy import deepcopy
 from typing import Any
 
 import torch
-from mmengine import dist
-from mmengine.hooks import Hook
-from mmengine.runner import Runner
 from torch import Tensor
 from torch.nn import functional
 
@@ -19,19 +16,23 @@ from mmikl.cgcrl.episodes import random_episodes
 from mmikl.core.console import note, track
 from mmikl.core.growth import grow_state
 from mmikl.core.label_space import LabelSpace
-from mmikl.engine.hooks import bare_model
 from mmikl.engine.incremental import build_methods
 from mmikl.engine.networks import load_network
 from mmikl.errors import InputError, listing
-from mmikl.methods import Step
-from mmikl.registry import HOOKS, MODELS, TASK_UTILS
-
-_CHECKPOINT_KEY = "mmikl_episodes"
+from mmikl.methods import Method, Step
+from mmikl.registry import MODELS, TASK_UTILS
 
 
 def bellman_targets(rewards: Tensor, lagged: Tensor, choosing: Tensor, discount: float) -> Tensor:
     """The reward, plus the lagged network's value of the next action that is best by ``choosing``."""
     return rewards + discount * lagged.gather(-1, choosing.argmax(-1, keepdim=True))[..., 0]
+
+
+def _needs_a_host(method: Method) -> bool:
+    """An agent has no batch of images, so it never calls these moments."""
+    moments = ("taps", "configure", "targets", "losses")
+    uses_one = any(getattr(type(method), name) is not getattr(Method, name) for name in moments)
+    return uses_one or type(method).__module__.startswith("mmikl.methods.")
 
 
 @MODELS.register_module()
@@ -56,7 +57,7 @@ class IncrementalLandmarkAgent(LandmarkAgent):
         super().__init__(**agent)
         teacher, labels = step.get("teacher"), LabelSpace(tuple(map(tuple, step["labels"])))
         methods = build_methods(step.get("methods", ()), "cgcrl", (), teacher is not None)
-        if unfit := [type(m).__name__ for m in methods if type(m).__module__.startswith("mmikl.methods.")]:
+        if unfit := [type(method).__name__ for method in methods if _needs_a_host(method)]:
             raise InputError(f"{listing(unfit)} cannot protect a landmark agent. Leave out --method for what can.")
         self.step = Step(self, labels, methods, lambda: load_network(**step["teacher"]), None, step.get("refined", ()))
         self.memory, self.count = TASK_UTILS.build(dict(memory)), agents
@@ -135,48 +136,3 @@ class IncrementalLandmarkAgent(LandmarkAgent):
         seen = near & within(points, environment.bounds(self.world, agents)[:, None])
         taught = seen | functional.one_hot(agents.landmark, len(self.landmarks)).bool()
         return taught / taught.sum(1, keepdim=True).sqrt()
-
-
-@HOOKS.register_module()
-class EpisodeHook(Hook):
-    """Moves the agents before each update, and keeps them, their memory and the lagged network in checkpoints.
-
-    Args:
-        lag: The updates between two resets of the lagged network and of epsilon, which is line 12.
-        epsilon: The chance of a random move. It falls to this from 1, over the share ``exploration`` of the run.
-    """
-
-    def __init__(self, lag: int = 50, epsilon: float = 0.1, exploration: float = 0.25) -> None:
-        self.lag, self.epsilon, self.exploration = lag, epsilon, exploration
-        self._saved: list[dict[str, Any]] = []
-        self._gathered: list[Any] = []
-
-    def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
-        self._saved = checkpoint.get(_CHECKPOINT_KEY, [])
-
-    def before_train(self, runner: Runner) -> None:
-        model = bare_model(runner)
-        model.enter(runner.train_dataloader.dataset.instances, runner.seed)
-        if runner.iter > 0:
-            if not self._saved:
-                raise InputError("The checkpoint to resume from was not written by this step. Start it afresh.")
-            saved = self._saved[runner.rank % len(self._saved)]
-            model.agents = Agents(*(values.to(model.device, copy=True) for values in saved["agents"]))
-            model.memory.load_state_dict(saved["memory"], model.device)
-            model.lag(saved["lagged"])
-
-    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
-        model, last_reset = bare_model(runner), runner.iter - runner.iter % self.lag
-        if runner.iter == last_reset:
-            model.lag(model.network.state_dict())
-        model.explore(max(self.epsilon, 1 - last_reset / (self.exploration * runner.max_iters)))
-
-    def after_train_epoch(self, runner: Runner) -> None:
-        """Only the first process saves, so the others hand it their state."""
-        model = bare_model(runner)
-        lagged = {key: tensor.cpu() for key, tensor in model.lagged[0].state_dict().items()}
-        state = dict(agents=[values.cpu() for values in model.agents], memory=model.memory.state_dict(), lagged=lagged)
-        self._gathered = dist.all_gather_object(state)
-
-    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
-        checkpoint[_CHECKPOINT_KEY] = self._gathered

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -53,6 +53,7 @@ class AgentTask(PointTask):
     methods = _METHODS
     default_method = "cgcrl"
     on_request = True
+    trait_forms: ClassVar = dict(category=str, side=float, spacing=float | None)
 
     def check_config(self, config: ConfigData, source: str) -> None:
         if str(config["model"].get("type")).removeprefix("mmikl.") != "LandmarkAgent":

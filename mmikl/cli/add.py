@@ -13,6 +13,7 @@ from mmikl.cli.options import (
     TrustWeights,
     Weights,
     framing_options,
+    later_step_options,
     refuse_beside_resume,
     step_options,
     taking,
@@ -20,7 +21,7 @@ from mmikl.cli.options import (
 from mmikl.cli.printing import print_step
 
 
-@taking(label_options, framing_options, step_options)
+@taking(label_options, framing_options, step_options, later_step_options)
 def run(
     options: dict[str, Any],
     model: Model,
@@ -36,7 +37,7 @@ def run(
         options |= dict(weights=weights, trust_weights=trust_weights, overwrite=overwrite, resume=resume)
         print_step(mmikl.add(model, labels, out, **options))
     elif resume and labels is None and out is None:
-        refuse_beside_resume(options)
+        refuse_beside_resume(options, weights, trust_weights, overwrite)
         print_step(mmikl.resume(model))
     else:
         raise mmikl.InputError("Use `mmikl add MODEL LABELS --out NEW`, or `mmikl add --resume NEW`.")

@@ -4,13 +4,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import mmikl
-from mmikl.cli.label_options import label_options
-from mmikl.cli.options import Arch, TrustWeights, Weights, framing_options, step_options, taking
+from mmikl.cli.label_options import label_options, missing_image_options
+from mmikl.cli.options import Arch, TrustWeights, Weights, framing_options, later_step_options, step_options, taking
 
 _MISSING_LISTED = 20
 
 
-@taking(label_options, framing_options, step_options)
+@taking(label_options, missing_image_options, framing_options, step_options, later_step_options)
 def run(
     options: dict[str, Any],
     paths: Annotated[list[Path], Argument(metavar="[MODEL] LABELS", help="As for `add`, or for `train`.")],

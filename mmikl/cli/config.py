@@ -2,10 +2,19 @@ from typing import Any
 
 import mmikl
 from mmikl.cli.label_options import label_options
-from mmikl.cli.options import Labels, Model, TrustWeights, Weights, framing_options, step_options, taking
+from mmikl.cli.options import (
+    Labels,
+    Model,
+    TrustWeights,
+    Weights,
+    framing_options,
+    later_step_options,
+    step_options,
+    taking,
+)
 
 
-@taking(label_options, framing_options, step_options)
+@taking(label_options, framing_options, step_options, later_step_options)
 def run(
     options: dict[str, Any], model: Model, labels: Labels, weights: Weights = None, trust_weights: TrustWeights = False
 ) -> None:

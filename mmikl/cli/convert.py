@@ -3,11 +3,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from mmikl.cli.label_options import label_options
+from mmikl.cli.label_options import label_options, missing_image_options
 from mmikl.cli.options import Labels, taking
 
 
-@taking(label_options)
+@taking(label_options, missing_image_options)
 def run(
     options: dict[str, Any],
     labels: Labels,

@@ -22,17 +22,19 @@ def label_options(
     ] = False,
     spacing: Annotated[float | None, Option(metavar="MM", help="Millimetres per pixel, for every image.")] = None,
     skip_missing: Annotated[bool, Option("--skip-missing", help="Go on without images that are missing.")] = False,
-    missing_size: Annotated[
-        str | None, Option(metavar="WxH", help="The size of missing images, for convert and check.")
-    ] = None,
     head_boxes: Annotated[Path | None, Option(metavar="FILE", help="MPII's mpii_gt_val.mat, for PCKh.")] = None,
 ) -> dict[str, Any]:
     return locals() | dict(
         names=_names(names),
         flip_pairs=pairs(flip_pairs, "--flip-pairs", "A:B") or None,
         rename=dict(pairs(rename, "--rename", "OLD=NEW")),
-        missing_size=_size(missing_size),
     )
+
+
+def missing_image_options(
+    missing_size: Annotated[str | None, Option(metavar="WxH", help="The size of the images that are missing.")] = None,
+) -> dict[str, Any]:
+    return dict(missing_size=_size(missing_size))
 
 
 def _names(words: list[str] | None) -> list[str] | None:

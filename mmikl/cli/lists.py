@@ -7,7 +7,13 @@ from itertools import takewhile
 from mmikl.errors import InputError
 
 # What each of a flag's values contains.
-_LISTS = {"--cfg-options": "=", "--method-options": "=", "--rename": "=", "--flip-pairs": ":"}
+_LISTS = {
+    "--cfg-options": "=",
+    "--method-options": "=",
+    "--labeller-options": "=",
+    "--rename": "=",
+    "--flip-pairs": ":",
+}
 # Flags that take plain words, up to the next flag, or to a path while the command still lacks one.
 _WORD_LISTS = ("--names", "--refine")
 # Flags that take plain words, up to the next flag or config.

@@ -64,15 +64,10 @@ def step_options(
         str | None, Option(metavar="NAME", help="By default, to fit the model. `mmikl info` lists them.")
     ] = None,
     method_options: Annotated[list[str] | None, Option(metavar="K=V...", help="Such as Follow.alpha=3.")] = None,
-    refine: Annotated[list[str] | None, Option(metavar="NAME...", help="Old labels that LABELS marks too.")] = None,
-    unlabelled: Annotated[Path | None, Option(metavar="DIR", help="More images, with no labels.")] = None,
-    boxes: Annotated[Path | None, Option(metavar="LABELS", help="The boxes of their instances.")] = None,
     labeller: Annotated[
         str | None, Option(metavar="NAME", help="shape, dino, cc2d or file, or several joined by +.")
     ] = None,
     labeller_options: Annotated[list[str] | None, Option(metavar="K=V...", help="Such as cc2d.epochs=100.")] = None,
-    predictions: Annotated[Path | None, Option(metavar="LABELS", help="Another tool's points for them.")] = None,
-    rounds: Annotated[int, Option(metavar="N", help="Train N times, each on the last student's labels.")] = 1,
     flip: Annotated[bool, Option(" /--no-flip", show_default=False, help="Never mirror the images.")] = True,
     val: Annotated[Path | None, Option(metavar="LABELS", help="Score on these, and hold nothing out.")] = None,
     val_images: Annotated[Path | None, Option(metavar="DIR", help="Their images, if not under --images.")] = None,
@@ -97,9 +92,20 @@ def step_options(
     )
 
 
-def refuse_beside_resume(options: dict[str, Any]) -> None:
+def later_step_options(
+    refine: Annotated[list[str] | None, Option(metavar="NAME...", help="Old labels that LABELS marks too.")] = None,
+    unlabelled: Annotated[Path | None, Option(metavar="DIR", help="More images, with no labels.")] = None,
+    boxes: Annotated[Path | None, Option(metavar="LABELS", help="The boxes of their instances.")] = None,
+    predictions: Annotated[Path | None, Option(metavar="LABELS", help="Another tool's points for them.")] = None,
+    rounds: Annotated[int, Option(metavar="N", help="Train N times, each on the last student's labels.")] = 1,
+) -> dict[str, Any]:
+    return locals()
+
+
+def refuse_beside_resume(options: dict[str, Any], *flags: object) -> None:
     """``--resume NEW`` repeats the saved command, so any other option would be passed over."""
-    if options != label_options() | framing_options() | step_options():
+    defaults = label_options() | framing_options() | step_options() | later_step_options()
+    if any(flags) or any(value != defaults[key] for key, value in options.items()):
         raise InputError("`--resume NEW` takes no other options. To change one, repeat the whole command.")
 
 

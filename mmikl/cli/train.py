@@ -32,7 +32,7 @@ def run(
         options |= dict(arch=arch, trust_weights=trust_weights, overwrite=overwrite, resume=resume)
         print_step(mmikl.train(labels, out, **options))
     elif resume:
-        refuse_beside_resume(options)
+        refuse_beside_resume(options, arch, trust_weights, overwrite)
         print_step(mmikl.resume(labels))
     else:
         raise mmikl.InputError("Name the new model's folder with --out.")

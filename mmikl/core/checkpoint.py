@@ -19,6 +19,7 @@ from mmikl.errors import InputError, first_line, listing
 
 # The normalisation, which the config states too, and the running average that MMDetection 2 kept beside the weights.
 _LEFT_BY_OLDER_HOSTS = ("data_preprocessor.", "ema_")
+_REMEDY = "If you trust where it came from, pass --trust-weights."
 
 
 class _UnknownGlobalError(pickle.UnpicklingError):
@@ -59,11 +60,31 @@ _TORCH_GLOBALS = {
 }
 
 
+def _plain_dtype(*arguments: Any) -> np.dtype:
+    dtype = np.dtype(*arguments)
+    if dtype.kind not in "biufcSU":
+        raise _UnknownGlobalError(f"numpy.dtype({dtype})")
+    return dtype
+
+
+def _empty_array(*_: Any) -> np.ndarray:
+    return np.empty(0, np.int8)
+
+
+# An array is pickled as an empty one and its state. With numpy's own constructors, a file could forge pointers.
+_ARRAY_GLOBALS = {
+    "numpy.dtype": _plain_dtype,
+    "numpy.ndarray": _empty_array,
+    "numpy.core.multiarray._reconstruct": _empty_array,
+    "numpy._core.multiarray._reconstruct": _empty_array,
+}
+
+
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         qualified = f"{'builtins' if module == '__builtin__' else module}.{name}"
         try:
-            return (_TORCH_GLOBALS | _host_globals())[qualified]
+            return (_TORCH_GLOBALS | _host_globals() | _ARRAY_GLOBALS)[qualified]
         except KeyError:
             raise _UnknownGlobalError(qualified) from None
 
@@ -85,7 +106,7 @@ def allow_in_safe_loading() -> None:
         torch.serialization.add_safe_globals([*named, *dtypes])
 
 
-def read_checkpoint(path: Path, trusted: bool = False) -> dict[str, Any]:
+def read_checkpoint(path: Path, trusted: bool = False, remedy: str = _REMEDY) -> dict[str, Any]:
     """The contents of a PyTorch file, zip or not, on the CPU. Only a ``trusted`` file may run code."""
     if not path.is_file():
         raise InputError(f"{path}: no such weights file.")
@@ -99,22 +120,21 @@ def read_checkpoint(path: Path, trusted: bool = False) -> dict[str, Any]:
     except InputError:
         raise
     except _UnknownGlobalError as error:
-        raise InputError(
-            f"{path} holds more than weights: reading it would run {error}. "
-            "If you trust where it came from, pass --trust-weights."
-        ) from None
+        raise InputError(f"{path} holds more than weights: reading it would run {error}. {remedy}") from None
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise InputError(
             f"{path} is truncated or is not a PyTorch checkpoint ({first_line(error)[:80]}). Copy or download it again."
         ) from error
     if not isinstance(content, dict):
         raise InputError(f"{path} holds a {type(content).__name__}, not a checkpoint.")
+    if wrong := [key for key in ("state_dict", "meta") if not isinstance(content.get(key, {}), dict | None)]:
+        raise InputError(f"{path} is not a checkpoint: its {listing(wrong)} is no dictionary.")
     return content
 
 
 def load_weights(network: nn.Module, checkpoint: Mapping[str, Any], source: str) -> None:
     """Load every tensor of ``network``. Whatever is missing, left over or of another shape is an error."""
-    stored = checkpoint.get("state_dict", checkpoint)
+    stored = checkpoint.get("state_dict") or checkpoint
     state = OrderedDict((str(k).removeprefix("module."), v) for k, v in stored.items() if isinstance(v, Tensor))
     # The hosts' hooks read these version marks to rename the keys of older checkpoints.
     state._metadata = getattr(stored, "_metadata", OrderedDict())  # type: ignore[attr-defined]

@@ -1,20 +1,22 @@
 """Finds and inspects image files."""
 
+import io
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image
 
+from mmikl.annotations.files import IMAGE_SUFFIXES
 from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.annotations.values import positive
 from mmikl.core import dicom, video
 from mmikl.core.console import track
 from mmikl.errors import InputError, first_line
 
-SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp", *dicom.SUFFIXES)
 MOST_PIXELS = 170_000_000
 _FORMATS = ("BMP", "JPEG", "JPEG2000", "MPO", "PNG", "PPM", "TIFF", "WEBP")
 _QUARTER_TURNS = (5, 6, 7, 8)
@@ -38,11 +40,27 @@ def _is_deep(image: Any) -> bool:
     return wide or image.mode.startswith(("I", "F"))
 
 
-def _is_turned(image: Any) -> bool:
+def _is_turned(image: Any, path: Path) -> bool:
     """By the EXIF block alone, since OpenCV reads no XMP. Pillow reports a TIFF's size already turned."""
     exif = Image.Exif()
     exif.load(image.info.get("exif", b""))
-    return image.format != "TIFF" and exif.get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+    orientation = exif.get(ExifTags.Base.Orientation)
+    if image.format in ("PNG", "WEBP") and orientation in range(2, 9) and not _opencv_turns(image.format):
+        raise InputError(f"{path} is turned by its EXIF mark, which this OpenCV passes over. Save it upright.")
+    return image.format != "TIFF" and orientation in _QUARTER_TURNS
+
+
+@cache
+def _opencv_turns(kind: str) -> bool:
+    """Whether it applies the EXIF mark in this format, which depends on its release."""
+    import cv2
+    import numpy as np
+
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (2, 1)).save(file := io.BytesIO(), kind, exif=exif)
+    decoded = cv2.imdecode(np.frombuffer(file.getvalue(), np.uint8), cv2.IMREAD_COLOR)
+    return decoded is not None and len(decoded) == 2
 
 
 def _is_stack(image: Any) -> bool:
@@ -72,19 +90,16 @@ def inspect_image(path: Path) -> ImageFacts:
             deep = _is_deep(image)
             image.draft(None, (1, 1))  # a JPEG is then decoded at an eighth of its size
             image.load()
-            turned = _is_turned(image)
+            turned = _is_turned(image, path)
             if _is_stack(image):
                 raise InputError(f"{path} holds several pages of one size. Save the ones to use as single images.")
     except Image.DecompressionBombError as error:
         raise _too_large(path) from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except (InputError, ImportError):
+        raise
+    except Exception as error:  # Pillow's plug-ins raise whatever a damaged header leads to
         raise InputError(f"{path} is truncated or is not an image ({first_line(error)}). Replace it.") from error
     return ImageFacts((height, width) if turned else (width, height), "deep" if deep else None)
-
-
-def image_size(path: Path) -> tuple[int, int]:
-    """Width and height as mmikl and the hosts read them."""
-    return inspect_image(path).size
 
 
 def with_checked_images(labels: Labels) -> Labels:
@@ -113,7 +128,7 @@ def _is_image(path: Path) -> bool:
         return False
     # A scanner names its files with no suffix, or with dotted numbers.
     unnamed = not path.suffix[1:].isalpha() and path.name != "DICOMDIR"
-    return path.suffix.lower() in SUFFIXES or (unnamed and dicom.is_dicom(path))
+    return path.suffix.lower() in IMAGE_SUFFIXES or (unnamed and dicom.is_dicom(path))
 
 
 def unlabelled_images(source: Path, spacing: float | None = None) -> Labels:
@@ -129,6 +144,6 @@ def unlabelled_images(source: Path, spacing: float | None = None) -> Labels:
         (source.parent, [source]) if source.is_file() else (source, sorted(filter(_is_image, source.rglob("*"))))
     )
     if not files:
-        raise InputError(f"{source} holds no images ({', '.join(SUFFIXES)}).")
+        raise InputError(f"{source} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
     records = (ImageRecord(file.relative_to(folder).as_posix(), file.absolute()) for file in files)
     return with_checked_images(Labels(str(source), tuple(records)))

@@ -1,5 +1,6 @@
 """Opens a label file together with its images. Loads no PyTorch."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from mmikl.annotations.values import numbers, positive
 from mmikl.core.console import note
 from mmikl.core.images import with_checked_images
 from mmikl.errors import InputError, listing
+
+_NO_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def open_labels(path: AnyPath, options: LabelOptions, companion: bool = False) -> Labels:
@@ -88,11 +91,10 @@ def boxes_among(path: Path, pictures: Labels, folder: Path) -> Labels:
     """The part of a label file that is about these pictures."""
     if pictures.images[0].video_frame is not None:
         raise InputError("--boxes is for image files. For a video, pass --detector MODEL.")
-    located, wanted = open_boxes(path, folder), {image.path for image in pictures.images}
-    images = tuple(image for image in located.images if image.path in wanted)
-    if not images:
+    located = open_boxes(path, folder, {image.path for image in pictures.images})
+    if not located.images:
         raise InputError(f"{path} lists none of the images in {pictures.source}.")
-    return Labels(located.source, images)
+    return Labels(located.source, located.images)
 
 
 def place_labels(path: AnyPath, options: LabelOptions, companion: bool = False) -> Placement:
@@ -107,6 +109,8 @@ def place_labels(path: AnyPath, options: LabelOptions, companion: bool = False) 
         raise InputError(f"--ignore or --rename names {listing(unknown)}, but {path} has {listing(known, 40)}.")
     labels = without(labels, options.ignore) if options.ignore else labels
     labels = renamed(labels, options.rename) if options.rename else labels
+    if broken := [name for name in labels.keypoints + labels.categories if _NO_TEXT.search(name)]:
+        raise InputError(f"{path}: the name {listing(broken)} holds a control code or half a character. Rename it.")
     for text in labels.notes:
         note(text)
     return place_images(labels, Path(options.images) if options.images else None)

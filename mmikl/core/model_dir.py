@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
+from mmikl.core.forms import misfits
 from mmikl.core.label_space import LabelSpace
+from mmikl.core.pixels import CONVERSIONS
 from mmikl.core.scores import Scores
 from mmikl.core.writing import write_whole
 from mmikl.errors import InputError, first_line, listing
@@ -22,6 +24,26 @@ MANIFEST = "mmikl.json"
 METHOD_STATE = "method_state.pth"
 REPORT = "report.html"
 _OURS = (CONFIG, WEIGHTS, MANIFEST, METHOD_STATE, REPORT, "model.onnx", "__pycache__", ".DS_Store")
+_LABEL_FORMS = dict(
+    steps=list[list[str]],
+    flip_pairs=list[tuple[str, str]],
+    skeleton=list[tuple[str, str]],
+    colours=dict[str, tuple[int, int, int]],
+    sigmas=dict[str, float],
+)
+
+
+def _check(stored: dict[str, Any], forms: dict[str, Any]) -> None:
+    if wrong := misfits(stored, forms):
+        raise ValueError(listing(wrong))
+
+
+def _scores(stored: dict[str, Any]) -> Scores:
+    _check(stored, get_type_hints(Scores))
+    scores = Scores(**stored)
+    if not all(scores.measure in row and label in scores.counts for label, row in scores.values.items()):
+        raise ValueError("a label lacks its main score or its count")
+    return scores
 
 
 @dataclass(frozen=True)
@@ -50,8 +72,11 @@ class StepRecord:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> StepRecord:
-        scores = {key: Scores(**stored[key]) for key in ("scores", "agreement", "earlier") if stored.get(key)}
-        findings = {title: Scores(**each) for title, each in stored.get("findings", {}).items()}
+        _check(stored, dict(method=str, settings=dict, fingerprint=str | None, scored_on=str | None))
+        scores = {
+            key: _scores(stored[key]) for key in ("scores", "agreement", "earlier") if stored.get(key) is not None
+        }
+        findings = {title: _scores(each) for title, each in stored.get("findings", {}).items()}
         return cls(**{**stored, **scores, "findings": findings})
 
 
@@ -70,8 +95,15 @@ class Manifest:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Manifest:
-        history = tuple(map(StepRecord.from_json, stored["history"]))
-        return cls(stored["task"], LabelSpace.from_json(stored["labels"]), history, stored["traits"])
+        _check(stored, dict(task=str, history=list[dict], traits=dict))
+        _check(stored["labels"], _LABEL_FORMS)
+        history, labels = tuple(map(StepRecord.from_json, stored["history"])), LabelSpace.from_json(stored["labels"])
+        linked = {name for pair in (*labels.flip_pairs, *labels.skeleton) for name in pair}
+        if not (labels.names and linked <= set(labels.names) == set(labels.colours) == set(labels.sigmas)):
+            raise ValueError("the parts of 'labels' disagree")
+        if len(history) != len(labels.steps) or not set(stored["traits"].get("conversions", ())) <= set(CONVERSIONS):
+            raise ValueError("'history' or 'conversions'")
+        return cls(stored["task"], labels, history, stored["traits"])
 
     @classmethod
     def read(cls, folder: Path) -> Manifest:
@@ -86,8 +118,12 @@ class Manifest:
             if stored["format"] > FORMAT:
                 raise InputError(f"{path} has format {stored['format']}; this mmikl reads {FORMAT}. Upgrade mmikl.")
             return cls.from_json(stored)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged ({first_line(error)}). Restore it from a copy.") from error
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise damaged(folder, first_line(error)) from error
+
+
+def damaged(folder: Path, fault: str) -> InputError:
+    return InputError(f"{folder / MANIFEST} is damaged ({fault}). Restore it from a copy.")
 
 
 def work_dir(out: Path) -> Path:

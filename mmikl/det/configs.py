@@ -12,10 +12,9 @@ from mmikl.engine.choosing import short_type
 from mmikl.engine.networks import without_pretraining
 from mmikl.engine.options import StepOptions
 from mmikl.engine.pipelines import caching_pixels, prediction_pipeline, trains_flipped
+from mmikl.engine.task import ConfigData
 from mmikl.errors import InputError
 from mmikl.registry import METHODS
-
-ConfigData = dict[str, Any]
 
 _LARGEST_STRIDE = 32
 _STOCK_META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip", "flip_direction")

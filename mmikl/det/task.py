@@ -61,10 +61,11 @@ class DetectionTask(Task):
 
     def stock_manifest(self, config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:
         meta, dataset = checkpoint.get("meta") or {}, config["test_dataloader"]["dataset"]
-        stored = {key.lower(): value for key, value in (meta | meta.get("dataset_meta", {})).items()}
+        inner = meta["dataset_meta"] if isinstance(meta.get("dataset_meta"), dict) else {}
+        stored = {str(key).lower(): value for key, value in (meta | inner).items()}
         of_type = getattr(DATASETS.get(str(dataset.get("type"))), "METAINFO", {})
         names = stored.get("classes") or dataset.get("metainfo", {}).get("classes") or of_type.get("classes") or ()
-        names = [names] if isinstance(names, str) else list(map(str, names))
+        names = list(map(str, names if isinstance(names, list | tuple) else [names]))
         outputs = configs.class_count(config["model"]) or len(names)
         if outputs == 1 != len(names):  # such as MMPose's hand detector, whose config keeps COCO's data set
             note(f"{source} has one class and does not name it, so it is called 'object'.")

@@ -9,13 +9,9 @@ from mmikl.core.console import note
 from mmikl.engine.options import StepOptions
 from mmikl.engine.task import ConfigData, Task, all_tasks
 from mmikl.errors import InputError, listing
-from mmikl.registry import METHODS
+from mmikl.registry import METHODS, short_type
 
 Parts = Sequence[Mapping[str, Any]]
-
-
-def short_type(part: Mapping[str, Any]) -> str:
-    return str(part.get("type")).removeprefix("mmikl.")
 
 
 def name_of(method: str | Parts) -> str:
@@ -60,7 +56,9 @@ def method_configs(task: Task, base: ConfigData, first: bool, options: StepOptio
     extra = with_overrides({}, options.method_options)
     unknown = [key for key in extra if key not in METHODS or not isinstance(extra[key], dict)]
     if unknown:
-        raise InputError(f"--method-options take the form KSD.alpha=10, and {listing(unknown)} is no registered part.")
+        raise InputError(
+            f"--method-options take the form Follow.alpha=3, and {listing(unknown)} is no registered part."
+        )
     if unused := [key for key in extra if key not in map(short_type, parts)]:
         note(f"The options for {listing(unused)} have no effect: {name} has no such part.")
     return name, [dict(part) | extra.get(short_type(part), {}) for part in parts]

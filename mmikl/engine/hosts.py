@@ -16,6 +16,7 @@ from mmengine.logging import MessageHub, MMLogger
 from mmengine.registry import DefaultScope
 from mmengine.visualization import Visualizer
 
+from mmikl.engine.host_loading import loading_safely
 from mmikl.errors import InputError
 
 # The other processes wait while the first scores and publishes a step.
@@ -24,7 +25,7 @@ _PATIENCE_SECONDS = 4 * 3600
 
 @contextmanager
 def host_scope(scope: str, device: torch.device | None = None) -> Iterator[None]:
-    """Run a block under a host's default scope, with MMEngine's log kept off standard output.
+    """Run a block under a host's default scope, with MMEngine's log kept off standard output and its loaders safe.
 
     MMEngine keeps its scope, logger, message hub and visualiser in process-wide tables. The block gets empty ones,
     so that steps never share them, and the caller's are put back afterwards.
@@ -34,7 +35,7 @@ def host_scope(scope: str, device: torch.device | None = None) -> Iterator[None]
     for table in tables:
         table.clear()
     try:
-        with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):  # noqa: PTH123
+        with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), loading_safely():  # noqa: PTH123
             DefaultScope.get_instance(uuid4().hex, scope_name=scope)
             if device is not None:
                 device_utils.DEVICE = device.type  # the runner has no other way to be told
@@ -63,6 +64,11 @@ def choose_device(name: str | None) -> torch.device:
     if index:
         torch.cuda.set_device(int(index))
     return torch.device("cuda")
+
+
+def check_amp(amp: bool, device: torch.device) -> None:
+    if amp and device.type != "cuda":
+        raise InputError("--amp needs a CUDA GPU. Leave it out on a CPU.")
 
 
 def join_processes(device: torch.device, launcher: str | None = None) -> None:

@@ -15,7 +15,7 @@ from mmikl.engine.networks import load_network
 from mmikl.engine.precision import PRECISIONS, chosen_layout, extract_features
 from mmikl.errors import InputError
 from mmikl.methods import Batch, Method, Outputs, Step
-from mmikl.registry import METHODS
+from mmikl.registry import METHODS, built, short_type
 
 
 def build_methods(
@@ -24,13 +24,10 @@ def build_methods(
     """The methods of a step, each checked against it."""
     methods = []
     for config in configs:
-        name = str(config.get("type")).removeprefix("mmikl.")
+        name = short_type(config)
         if name not in METHODS:
             raise InputError(f"No method is registered as {name!r}. There are: {', '.join(METHODS.module_dict)}.")
-        try:
-            method = METHODS.build(dict(config))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The options of {name} are wrong: {error}") from error
+        method = built(METHODS, config)
         if method.task not in (None, task):
             raise InputError(f"{name} is a method for {method.task} models, and this is a {task} model.")
         if method.needs not in (None, *abilities):
@@ -96,8 +93,8 @@ class IncrementalModel(BaseModel):
             return load_network(**teacher).to(memory_format=self.layout)
 
         self.freeze_batch_norm, self.precision = batch_norm == "freeze", precision
-        built = build_methods(methods, self.task, self.abilities, teacher is not None)
-        self.step = Step(self, space, built, load_teacher, epochs, refined)
+        parts = build_methods(methods, self.task, self.abilities, teacher is not None)
+        self.step = Step(self, space, parts, load_teacher, epochs, refined)
         self.layout = chosen_layout(self)
         nn.Module.to(self, memory_format=self.layout)
         for method in self.step.methods:

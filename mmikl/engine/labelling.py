@@ -13,7 +13,7 @@ from mmikl.core.label_files import boxes_among, open_labels
 from mmikl.core.scores import Scores
 from mmikl.engine.options import StepOptions
 from mmikl.errors import InputError, listing
-from mmikl.registry import LABELLERS
+from mmikl.registry import LABELLERS, built
 
 
 @dataclass(frozen=True)
@@ -95,10 +95,7 @@ def labeller_configs(chain: str, options: Mapping[str, Any]) -> list[dict[str, A
         note(f"The options for {listing(unused)} have no effect: the labeller is {chain}.")
     configs = [dict(type=known[name]) | extra.get(name, {}) for name in dict.fromkeys(names)]
     for config in configs:
-        try:
-            LABELLERS.build(dict(config))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The options of {config['type']} are wrong: {error}") from error
+        built(LABELLERS, config)
     return configs
 
 

@@ -9,10 +9,11 @@ from mmikl.annotations.records import Labels
 from mmikl.core import model_dir
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.config_text import read_config
+from mmikl.core.forms import misfits
 from mmikl.engine.hosts import host_scope
 from mmikl.engine.options import FramingOptions
 from mmikl.engine.task import ConfigData, Framing, Model, Task, all_tasks
-from mmikl.errors import InputError
+from mmikl.errors import InputError, listing
 
 
 def open_model(
@@ -43,6 +44,8 @@ def _open_directory(folder: Path) -> Model:
     task = all_tasks().get(manifest.task)
     if task is None:
         raise InputError(f"{folder} holds a {manifest.task} model, which this mmikl cannot use. Upgrade mmikl.")
+    if wrong := misfits(manifest.traits, task.trait_forms):
+        raise model_dir.damaged(folder, f"the trait {listing(wrong)}")
     config = folder / model_dir.CONFIG
     task_of_config(read_config(config), str(config))  # a damaged one gets a clear message
     state = folder / model_dir.METHOD_STATE

@@ -1,7 +1,7 @@
 """The options of a step, which the command, the Python functions and configs share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mmikl.annotations.options import AnyPath, LabelOptions
@@ -65,6 +65,11 @@ class StepOptions(FramingOptions):
             raise InputError(f"--seed is {self.seed}, and must lie between 0 and 2**32 - 1.")
         if self.batch_norm not in (None, "update", "freeze"):
             raise InputError(f"--batch-norm is {self.batch_norm!r}. Use update or freeze.")
+
+    @property
+    def for_training_file(self) -> LabelOptions:
+        """Head boxes belong to one file, and only scoring needs them."""
+        return replace(self, head_boxes=None) if self.val else self
 
     @property
     def size(self) -> tuple[int, int] | None:

@@ -1,7 +1,6 @@
 """Turns a model, labels and options into one plain MMEngine config, or refuses them before any training."""
 
 import json
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,13 +11,10 @@ import torch
 from mmikl.annotations.coco import to_coco
 from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.core.config_text import config_text, read_config
-from mmikl.core.console import note
-from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest, StepRecord
-from mmikl.core.splits import hold_out
 from mmikl.engine.choosing import method_configs
 from mmikl.engine.digests import labels_digest, step_digest
-from mmikl.engine.hosts import choose_device, host_scope
+from mmikl.engine.hosts import check_amp, choose_device, host_scope
 from mmikl.engine.labelling import Labelling, Unlabelled, joined
 from mmikl.engine.networks import load_network, with_plain_batch_norm, without_pretraining
 from mmikl.engine.opening import open_framing, task_of_config, task_of_labels
@@ -26,9 +22,10 @@ from mmikl.engine.options import StepOptions
 from mmikl.engine.pipelines import able_to_load, trains_flipped
 from mmikl.engine.precision import PRECISIONS, chosen_precision
 from mmikl.engine.runtime import with_runtime
+from mmikl.engine.step_labels import grown_space, train_and_val
 from mmikl.engine.task import ConfigData, Framing, Model, Task
 from mmikl.engine.unlabelled import plan_labelling, rehearsed_images
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError
 
 STEP_CONFIG = "step.py"
 TRAIN_LABELS = "train.json"
@@ -88,8 +85,7 @@ def plan_step(
 ) -> Plan:
     """Plan a step from an old model, or a first step from a config, the name of one, or a preset."""
     device = choose_device(options.device)
-    if options.amp and device.type != "cuda":
-        raise InputError("--amp needs a CUDA GPU. Leave it out on a CPU.")
+    check_amp(options.amp, device)
     if options.precision not in PRECISIONS:
         raise InputError(f"--precision is {options.precision!r}. Use {', '.join(PRECISIONS)}.")
     old = start if isinstance(start, Model) else None
@@ -106,7 +102,7 @@ def plan_step(
         traits["conversions"] = sorted(conversions.union(traits.get("conversions", ())))
     manifest = Manifest(task.name, space, old.manifest.history if old else (), traits)
     weighing = bool(more) or any(image.model_labelled for image in labels.images)
-    labels, val = _parts(task, old, space, labels, val, options, framing, _FEWEST_HELD_OUT if weighing else 1)
+    labels, val = train_and_val(task, old, space, labels, val, options, framing, _FEWEST_HELD_OUT if weighing else 1)
     labelled: dict[str, Any] = {}
     if labelling:
         labelling, labels = replace(labelling, labelled=labels), joined(labels, labelling.unlabelled)
@@ -188,53 +184,3 @@ def _starting_point(
     task = task_of_labels(labels, start, options.method)
     labels = task.usable(labels, None, framing)
     return task, task.preset(start, labels, framing.device), labels
-
-
-def grown_space(old: Model | None, labels: Labels, options: StepOptions) -> LabelSpace:
-    """The old labels, and after them those that the file marks. It may mark an old one only to refine it."""
-    space, marked = old.labels if old else LabelSpace(), labels.labelled_names
-    if known := [name for name in marked if name in space.names and name not in options.refine]:
-        raise InputError(
-            f"{labels.source}: the model already has {listing(known)}. Pass --refine NAME to train it further, "
-            "--ignore NAME to leave those labels out, or --rename OLD=NEW if it is something else."
-        )
-    if wrong := [name for name in options.refine if name not in space.names or name not in marked]:
-        raise InputError(
-            f"--refine names {listing(wrong)}. It takes labels of the model that {labels.source} marks too."
-        )
-    if unmarked := [name for name in labels.keypoints if name not in marked and name not in space.names]:
-        raise InputError(
-            f"{labels.source} lists {listing(unmarked)}, but no image has it labelled. Label it, or pass --ignore NAME."
-        )
-    for name, own in space.look_alikes(marked).items():
-        note(
-            f"{name!r} is taken for a new label, though the model has {own!r}. "
-            f"If they are the same, pass --rename {shlex.quote(f'{name}={own}')} --refine {shlex.quote(own)}."
-        )
-    new, pairs = [name for name in marked if name not in space.names], [(a, b) for a, b in options.flip_pairs]
-    paired = {name for pair in (*pairs, *space.flip_pairs) for name in pair}
-    pairs += [pair for pair in labels.flip_pairs if paired.isdisjoint(pair) and set(pair) <= {*space.names, *new}]
-    return space.grow(new, pairs, labels.skeleton)
-
-
-def _parts(
-    task: Task,
-    old: Model | None,
-    space: LabelSpace,
-    labels: Labels,
-    val: Labels | None,
-    options: StepOptions,
-    framing: Framing,
-    fewest_held_out: int,
-) -> tuple[Labels, Labels | None]:
-    """What to train on and what to score on."""
-    labels = labels.only([*dict.fromkeys(options.refine), *space.new])
-    if val is None:
-        labels, val = hold_out(labels, options.hold_out, options.seed, fewest_held_out)
-    else:
-        val = task.usable(val, old, framing)
-        if not set(val.labelled_names) & set(space.names):
-            raise InputError(f"{val.source} labels none of the model's {task.nouns}, so it cannot score it.")
-    if val is not None:
-        task.check_measure(val, options.measure)
-    return labels, val

@@ -4,33 +4,36 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from importlib import import_module
+from os import PathLike
 from typing import Any
 
 from mmikl.annotations.options import LabelOptions
 from mmikl.annotations.records import Labels
 from mmikl.core.config_text import with_overrides
-from mmikl.engine.choosing import Parts, name_of, observers, parts_of, short_type
+from mmikl.core.forms import fits, misfits
+from mmikl.engine.choosing import Parts, name_of, observers, parts_of
 from mmikl.engine.opening import task_of_config, task_of_labels
 from mmikl.engine.options import StepOptions
 from mmikl.engine.task import ConfigData, Task
 from mmikl.errors import InputError, first_line, listing
+from mmikl.registry import short_type
 
 _CHOICES = dict(images=("disjoint", "shared"), order=("random", "listed"), old_labels=("hidden", "given"))
-_KEYS = (
-    "root",
-    "train",
-    "val",
-    "test",
-    "steps",
-    "seed",
-    "arch",
-    "name",
-    "observers",
-    "imports",
-    "shots",
-    "crop",
-    *_CHOICES,
+_FORMS = dict(
+    root=str | PathLike | None,
+    train=dict | list[dict],
+    val=dict | float | None,
+    test=dict | float,
+    steps=list[int | list[str]],
+    seed=int | None,
+    arch=str | dict | None,
+    name=str | None,
+    observers=list[str] | None,
+    imports=list[str] | None,
+    shots=int | None,
+    crop=tuple[float, float] | None,
 )
+_KEYS = (*_FORMS, *_CHOICES)
 _VARIANT_KEYS = ("method", "method_options", "old_labels", "shots")
 
 
@@ -46,7 +49,10 @@ class Protocol:
 
     @classmethod
     def of(cls, config: ConfigData) -> "Protocol":
+        if wrong := misfits(config, dict.fromkeys(("protocol", "step", "first_step", "variants"), dict | None)):
+            raise InputError(f"The config's {listing(wrong)} must be a dict.")
         settings, step, variants = (config.get(key) or {} for key in ("protocol", "step", "variants"))
+        settings = {key: value for key, value in settings.items() if value is not None}
         _check(settings, variants)
         for module in settings.get("imports", ()):
             try:
@@ -132,19 +138,16 @@ class Protocol:
         return "+".join(["step0", *map(short_type, watching)]), replace(self.first_step, method=watching)
 
 
-def _are_shares(crop: Any) -> bool:
-    numbers = isinstance(crop, list | tuple) and len(crop) == 2 and all(isinstance(x, int | float) for x in crop)
-    return numbers and 0 < crop[0] <= crop[1] <= 1
-
-
 def _check(settings: Mapping[str, Any], variants: Mapping[str, Any]) -> None:
     unknown = [key for key in settings if key not in _KEYS]
     missing = [key for key in ("train", "test", "steps") if settings.get(key) is None]
     if unknown or missing:
         fault = f"has the unknown key {listing(unknown)}" if unknown else f"lacks {listing(missing)}"
         raise InputError(f"The config's protocol {fault}. Its keys are: {', '.join(_KEYS)}.")
-    if settings.get("crop") is not None and not _are_shares(settings["crop"]):
+    if (crop := settings.get("crop")) is not None and not (fits(crop, _FORMS["crop"]) and 0 < crop[0] <= crop[1] <= 1):
         raise InputError("protocol.crop is the least and the greatest share of a side, such as (0.5, 0.7).")
+    for key in misfits(settings, _FORMS):
+        raise InputError(f"protocol.{key} is {settings[key]!r}. It takes: {_FORMS[key]}.")
     for name, variant in variants.items():
         if not isinstance(variant, Mapping) or not set(variant) <= set(_VARIANT_KEYS):
             raise InputError(f"The variant {name!r} must be a dict with some of: {', '.join(_VARIANT_KEYS)}.")

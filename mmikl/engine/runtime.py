@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from mmengine.dist import get_world_size
 
+from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.config_text import with_overrides
 from mmikl.core.console import note
+from mmikl.core.label_space import LabelSpace
 from mmikl.engine.incremental import build_methods
 from mmikl.engine.options import StepOptions
 from mmikl.engine.schedule import Schedule
@@ -34,15 +36,19 @@ def with_runtime(
     """The task's config with the schedule, the hooks and the user's ``--cfg-options``."""
     parts = with_overrides(config, _under("model.step.methods", options.cfg_options))["model"]["step"]["methods"]
     methods = build_methods(parts, task.name, task.abilities(config), old is not None)
+    step = config["model"]["step"]
+    labels = LabelSpace(tuple(map(tuple, step["labels"])))
+    states = read_checkpoint(old.method_state) if old and old.method_state else {}
+    for method in methods:
+        method.check(labels, step.get("refined", ()), states.get(type(method).__name__, {}))
     epochs = max(1, schedule.epochs - sum(method.preparation_epochs(schedule.epochs) for method in methods))
     epochs = options.cfg_options.get("train_cfg.max_epochs", epochs)
-    batch_size = options.cfg_options.get("train_dataloader.batch_size", schedule.batch_size)
     samples = options.cfg_options.get("train_dataloader.dataset.length", samples)
-    iterations = epochs * math.ceil(math.ceil(samples / get_world_size()) / batch_size)
+    iterations = epochs * math.ceil(math.ceil(samples / get_world_size()) / schedule.batch_size)
 
     # On a CPU, workers would only take cores from the network.
     workers = min(8, (os.cpu_count() or 1) // get_world_size()) if device.type == "cuda" else 0
-    loader = dict(batch_size=batch_size, num_workers=workers, persistent_workers=False)
+    loader = dict(batch_size=schedule.batch_size, num_workers=workers, persistent_workers=False)
     state = dict(method_state=str(old.method_state)) if old and old.method_state else {}
     config = config | schedule.config(epochs, iterations, options.amp)
     config["train_dataloader"] |= loader | dict(sampler=dict(type="DefaultSampler", shuffle=True))

@@ -10,6 +10,7 @@ from mmikl.engine.options import StepOptions
 
 _WARM_UP_SHARE = 0.15
 _FEWEST_CYCLE_ITERATIONS = 20
+_IN_THE_CONFIG = dict(epochs="train_cfg.max_epochs", batch_size="train_dataloader.batch_size")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Schedule:
         """This schedule, with whatever the user has set."""
         names = ("epochs", "batch_size", "lr", "batch_norm", "optimizer", "lr_drops", "warm_up", "lr_multipliers")
         given = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+        given |= {name: options.cfg_options[key] for name, key in _IN_THE_CONFIG.items() if key in options.cfg_options}
         if options.optimizer:  # the default rates were chosen for the default optimiser
             given = dict(lr=options.optimizer.get("lr", self.lr), lr_multipliers=None) | given
         return replace(self, **given)

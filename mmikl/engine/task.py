@@ -87,6 +87,8 @@ class Task(ABC):
     #: What each ``--method`` name stands for.
     methods: ClassVar[Mapping[str, Sequence[Mapping[str, Any]]]]
     default_method: ClassVar[str]
+    #: The type of each trait that it needs in a manifest.
+    trait_forms: ClassVar[Mapping[str, Any]] = {}
     #: Whether its models can serve as a ``--detector``.
     finds_boxes: ClassVar[bool] = False
     #: Whether ``--unlabelled`` images serve to keep the old labels. If not, :meth:`labellers` give them the new ones.

@@ -85,7 +85,7 @@ def set_up(plan: Plan) -> Path | None:
         if _is_whole(checkpoint):
             note(f"Going on from {checkpoint.name}.")
             return checkpoint
-        note(f"{checkpoint} is damaged, so its epochs are trained again.")
+        note(f"{checkpoint} is damaged or lacks the optimiser, so its epochs are trained again.")
     return None
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
 if TYPE_CHECKING:
+    from mmikl.core.label_space import LabelSpace
     from mmikl.methods.context import Batch, Context, Outputs
     from mmikl.methods.step import Step
 
@@ -30,6 +31,9 @@ class Method:
     weight_option: str | None = None
     #: The share of the step's epochs that ``prepare`` spends. The main loop is shortened by as much.
     preparation_share = 0.0
+
+    def check(self, labels: LabelSpace, refined: Sequence[str], state: Mapping[str, Any]) -> None:
+        """Called while the step is planned, to refuse it. ``state`` is what this method kept of the step before."""
 
     def taps(self, step: Step) -> tuple[str, ...]:
         """Names of the modules whose input and output should be kept in :attr:`Outputs.taps`."""

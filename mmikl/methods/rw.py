@@ -1,10 +1,12 @@
 """Riemannian walk."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from mmikl.core.label_space import LabelSpace
 from mmikl.errors import InputError
 from mmikl.methods.importance import ByName, ImportanceMethod, averaged, grown, normalised, on_cpu, trainable
 from mmikl.methods.step import Step
@@ -12,6 +14,10 @@ from mmikl.registry import METHODS
 
 _NEWEST_SHARE = 0.9
 _DAMPING = 0.01
+_UNWATCHED = (
+    "rw needs the path that the previous step's training took, and did not watch it. "
+    "Make that model with --method rw, or use ewc or mas, which can do without."
+)
 _TENSORS = ("fisher", "score", "earlier_score")
 
 
@@ -36,11 +42,12 @@ class RW(ImportanceMethod):
         self.earlier_score: ByName = {}
         self._before: dict[str, tuple[Tensor, Tensor]] = {}
 
+    def check(self, labels: LabelSpace, refined: Sequence[str], state: Mapping[str, Any]) -> None:
+        if state.get("steps_watched", 0) != len(labels.steps) - 1:
+            raise InputError(_UNWATCHED)
+
     def unwatched(self, step: Step) -> ByName:
-        raise InputError(
-            "rw needs the path that the previous step's training took, and did not watch it. "
-            "Make that model with --method rw, or use ewc or mas, which can do without."
-        )
+        raise InputError(_UNWATCHED)
 
     def prepare(self, step: Step) -> None:
         self.earlier_score = grown(step, self.earlier_score, self.labels)

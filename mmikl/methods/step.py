@@ -27,6 +27,10 @@ class Step:
         dataloader, optim_wrapper: The runner's, from the start of training on.
     """
 
+    model: Any
+    labels: LabelSpace
+    epochs: int | None
+    refined: tuple[str, ...]
     dataloader: DataLoader
     optim_wrapper: OptimWrapper
 

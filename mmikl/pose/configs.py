@@ -2,18 +2,16 @@
 
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
 
 from mmikl.core.config_text import own_imports
 from mmikl.core.label_space import LabelSpace
 from mmikl.engine.networks import without_pretraining
 from mmikl.engine.options import StepOptions
 from mmikl.engine.pipelines import caching_pixels, prediction_pipeline, trains_flipped
+from mmikl.engine.task import ConfigData
 from mmikl.errors import InputError, listing
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.metainfo import to_metainfo
-
-ConfigData = dict[str, Any]
 
 STRIDE = 32
 _CROP_JITTER = dict(shift_factor=0.08, shift_prob=1.0, scale_factor=(0.8, 1.2), rotate_factor=30.0, rotate_prob=0.8)

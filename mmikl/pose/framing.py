@@ -7,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
+from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels
 from mmikl.core.console import note
 from mmikl.engine.task import Framing, Model
 from mmikl.errors import InputError, listing
 
-_DETECTED = 0.3
 _HUGGING_SHARE, _NOTABLE_SHARE = 0.75, 0.25
 _MATCHING_MARGIN = 0.1
 _SMALLEST_SIDE = 16
@@ -92,7 +91,7 @@ def detected(labels: Labels, model: Model | None, framing: Framing) -> Labels:
     if len(wanted) > 1:
         note(f"Taking the detector's boxes of all {len(wanted)} classes. Choose one with --detector-class NAME.")
     found = detector.task.predict(detector, labels, framing.device).in_categories(wanted)
-    images = (replace(i, instances=tuple(x for x in i.instances if (x.score or 0) >= _DETECTED)) for i in found.images)
+    images = (replace(i, instances=tuple(x for x in i.instances if (x.score or 0) >= CONFIDENT)) for i in found.images)
     return replace(found, images=tuple(images))
 
 

@@ -65,3 +65,8 @@ def _area_inside(image: ImageRecord, instance: Instance) -> float:
     assert instance.box is not None
     left, top, right, bottom = instance.box.corners
     return (min(right, image.frame.width) - max(left, 0)) * (min(bottom, image.frame.height) - max(top, 0))
+
+
+def crop_padding(labels: Labels) -> float:
+    """How much larger than its box a crop is."""
+    return 1.0 if fills_images(labels) else 1.25

@@ -12,10 +12,9 @@ from mmikl.engine.schedule import Schedule
 from mmikl.errors import InputError
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.configs import STRIDE, resized
-from mmikl.pose.instances import fills_images
+from mmikl.pose.instances import crop_padding
 
 _HRNET = "mmpose::body_2d_keypoint/topdown_heatmap/coco/td-hm_hrnet-w32_udp-8xb64-210e_coco-256x192.py"
-_CROP_PADDING = 1.25
 _PIXELS = {"tiny": 96 * 96, "resnet18": 192 * 256, "hrnet-w32": 256 * 256}
 
 
@@ -24,7 +23,7 @@ def preset(name: str | None, labels: Labels, device: torch.device) -> dict[str, 
     name = (name or ("hrnet-w32" if device.type == "cuda" else "resnet18")).lower()
     if name not in _PIXELS:
         raise InputError(f"Unknown --arch {name!r}. Use {', '.join(_PIXELS)} or the path of an MMPose config.")
-    padding = 1.0 if fills_images(labels) else _CROP_PADDING
+    padding = crop_padding(labels)
     codec = dict(type="UDPHeatmap", input_size=(256, 256), heatmap_size=(64, 64), sigma=2)
     model = read_config(_HRNET)["model"] if name == "hrnet-w32" else _resnet(name)
     model["head"]["decoder"] = codec

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -55,6 +55,7 @@ class PoseTask(PointTask):
     """Its traits are ``category``, the name of what is posed, and ``whole_images``, as opposed to crops."""
 
     name = "pose"
+    trait_forms: ClassVar = dict(category=str, whole_images=bool)
     scope = "mmpose"
     noun = "keypoint"
     nouns = "keypoints"
@@ -79,17 +80,20 @@ class PoseTask(PointTask):
         for split in ("train", "test"):
             with suppress(AssertionError, KeyError):  # the host does not know the dataset's type
                 meta = meta or dataset_meta_from_config(Config(config), split)
-        if not meta or "keypoint_id2name" not in meta:
+        if not isinstance(meta, dict) or "keypoint_id2name" not in meta:
             raise InputError(f"Neither {source} nor its weights name the keypoints. Give its dataset a metainfo.")
-        labels, head = from_dataset_meta(meta), config["model"]["head"]
+        try:
+            labels, head = from_dataset_meta(meta), config["model"]["head"]
+            usual = "person" if {"left_wrist", "left_ankle"} <= set(labels.names) else "object"
+            category = str((meta.get("CLASSES") or [{}])[0].get("name", usual))
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"The dataset_meta of {source} or its weights is damaged ({error!r}).") from error
         outputs = adapter_for(head).keypoint_count
         if outputs != len(labels.names):
             raise InputError(
                 f"{source} has a head for {outputs} keypoints, but its weights or dataset name {len(labels.names)}. "
                 "Pass the config that these weights were trained with."
             )
-        usual = "person" if {"left_wrist", "left_ankle"} <= set(labels.names) else "object"
-        category = str((meta.get("CLASSES") or [{}])[0].get("name", usual))
         return Manifest(self.name, labels, (StepRecord("stock"),), dict(category=category, whole_images=False))
 
     def usable(self, labels: Labels, model: Model | None, framing: Framing | None = None) -> Labels:

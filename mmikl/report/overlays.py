@@ -9,13 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
-from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
+from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.pixels import read_image
 from mmikl.report.pictures import as_png
 
 _INCHES = 2.6
-_DRAWN_BOXES = 0.3
 _SHOWN_SIDE = 600
 _LONGEST_NAME = 24
 _OUTLINE = [withStroke(linewidth=1.5, foreground="black")]
@@ -38,7 +37,7 @@ def cases(labels: Labels) -> list[ImageRecord]:
 
 def confident(image: ImageRecord) -> ImageRecord:
     """Without the predicted boxes that are too unsure to draw."""
-    shown = (each for each in image.instances if each.points or each.score is None or each.score >= _DRAWN_BOXES)
+    shown = (each for each in image.instances if each.points or each.score is None or each.score >= CONFIDENT)
     return replace(image, instances=tuple(shown))
 
 

@@ -2,9 +2,11 @@ import json
 import re
 from contextlib import suppress
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from scipy.io import savemat
 
 import mmikl
 from mmikl import InputError
@@ -100,3 +102,25 @@ def test_damage_is_read_or_refused_and_never_crashes(write, tmp_path, name, chan
         write("set/in/labels/a.txt", SAMPLES["labels/a.txt"])
     with suppress(InputError if changes else ()):
         mmikl.convert(write(f"set/in/{name}", "".join(tokens)), tmp_path / "out.json", missing_size=(9, 9))
+
+
+def test_damaged_head_boxes_are_read_or_refused(write, tmp_path):
+    labels, heads = write("mpii.json", SAMPLES["mpii.json"]), tmp_path / "heads.mat"
+    savemat(heads, dict(headboxes_src=np.arange(4.0).reshape(2, 2, 1)), do_compression=True)
+    whole, refused = heads.read_bytes(), 0
+    for place in range(120, len(whole)):
+        for damaged in (whole[:place], whole[:place] + b"\2" + whole[place + 1 :]):
+            heads.write_bytes(damaged)
+            try:
+                mmikl.convert(labels, tmp_path / "out.json", head_boxes=heads, missing_size=(9, 9))
+            except InputError:
+                refused += 1
+    assert refused > len(whole) - 120
+
+
+@pytest.mark.parametrize("name", ["x\ud800", "\x1b[2J"])
+def test_a_name_that_is_no_text_is_refused_until_it_is_renamed(write, tmp_path, name):
+    labels = write("a.json", SAMPLES["coco.json"].replace('"cat"', json.dumps(name)))
+    with pytest.raises(InputError, match="control code or half a character"):
+        mmikl.convert(labels, tmp_path / "out.json")
+    assert mmikl.convert(labels, tmp_path / "out.json", rename={name: "cat"}).labels.categories == ("cat",)

@@ -3,7 +3,8 @@ import pytest
 from standins import write_mpii
 
 from mmikl import InputError
-from mmikl.annotations.reading import read_labels
+from mmikl.annotations.collecting import Hints
+from mmikl.annotations.reading import read_as_stored
 
 
 @pytest.mark.filterwarnings("ignore:The metainfo config file")
@@ -12,7 +13,7 @@ def test_mpii_is_read_as_mmpose_reads_it(tmp_path):
 
     folder = write_mpii(tmp_path) / "annotations"
     labels, heads = folder / "mpii_val.json", folder / "mpii_gt_val.mat"
-    ours = read_labels(labels, head_boxes=heads)
+    ours = read_as_stored(labels, Hints(head_boxes=heads))
     theirs = MpiiDataset(ann_file=str(labels), headbox_file=str(heads), test_mode=True)
     assert ours.keypoints == tuple(theirs.metainfo["keypoint_name2id"])
     assert len(ours.images) == len(theirs) == 3
@@ -27,4 +28,4 @@ def test_mpii_is_read_as_mmpose_reads_it(tmp_path):
 def test_head_boxes_of_another_split_are_refused(tmp_path):
     folder = write_mpii(tmp_path) / "annotations"
     with pytest.raises(InputError, match=r"3 head boxes, but .* 6 people"):
-        read_labels(folder / "mpii_train.json", head_boxes=folder / "mpii_gt_val.mat")
+        read_as_stored(folder / "mpii_train.json", Hints(head_boxes=folder / "mpii_gt_val.mat"))

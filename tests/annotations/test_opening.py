@@ -13,7 +13,7 @@ from mmikl.annotations.files import IMAGE_SUFFIXES
 from mmikl.annotations.options import LabelOptions
 from mmikl.annotations.reading import read_labels
 from mmikl.cli.lists import spread_lists
-from mmikl.core.images import SUFFIXES
+from mmikl.core.dicom import SUFFIXES
 from mmikl.core.label_files import open_boxes, open_labels, survey_labels
 
 TABLE = "image,x1,y1,x2,y2,spacing\na.png,3,4,13,24,2\nb.png,5,6,,,\nb.png,7,8,17,28,\n"

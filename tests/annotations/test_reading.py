@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mmikl import InputError
 from mmikl.annotations.coco import from_coco, to_coco
-from mmikl.annotations.locating import locate_images
+from mmikl.annotations.locating import place_images
 from mmikl.annotations.naming import renamed, without
 from mmikl.annotations.reading import read_labels
 from mmikl.annotations.records import Box, Point
@@ -119,11 +119,21 @@ def test_images_are_found_near_the_label_file(tmp_path, files):
     for file in files:
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).touch()
-    labels, missing = locate_images(from_coco(COCO, str(tmp_path / "feet.json")), None)
+    placement = place_images(from_coco(COCO, str(tmp_path / "feet.json")), None)
+    labels, missing = placement.present, placement.missing
     assert ([image.path for image in labels.images], missing) == ([tmp_path / file for file in files], [])
 
 
 def test_a_namesake_does_not_stand_in_for_a_missing_image(tmp_path):
     (tmp_path / "1.png").touch()
-    labels, missing = locate_images(from_coco(changed(("images", 1, "file_name"), "b/1.png"), "f"), tmp_path)
+    placement = place_images(from_coco(changed(("images", 1, "file_name"), "b/1.png"), "f"), tmp_path)
+    labels, missing = placement.present, placement.missing
     assert (labels.images, len(missing)) == ((), 2)
+
+
+def test_unsure_predicted_boxes_are_left_out_with_a_note():
+    boxes = [dict(image_id=1, category_id=1, bbox=[x, 0, 5, 5], score=s) for x, s in enumerate((0.9, 0.05, None))]
+    images, categories = [dict(id=1, file_name="a.png")], [dict(id=1, name="cat")]
+    labels = from_coco(dict(images=images, categories=categories, annotations=boxes), "found.json")
+    assert [each.box.x for _, each in labels.instances()] == [0, 2]
+    assert labels.notes == ("found.json: leaving out 1 of 2 predicted boxes, which score below 0.3.",)

@@ -2,14 +2,15 @@ import pytest
 from standins import write_voc
 
 from mmikl import InputError
-from mmikl.annotations.locating import locate_images
+from mmikl.annotations.locating import place_images
 from mmikl.annotations.reading import read_labels
 from mmikl.annotations.records import Box
 
 
 @pytest.mark.parametrize(("place", "count"), [("", 6), ("Annotations", 6), ("ImageSets/Main/test.txt", 2)])
 def test_a_root_a_folder_and_a_list_are_read_with_their_images(tmp_path, place, count):
-    labels, missing = locate_images(read_labels(write_voc(tmp_path) / place), None)
+    placement = place_images(read_labels(write_voc(tmp_path) / place), None)
+    labels, missing = placement.present, placement.missing
     assert (len(labels.images), missing, labels.categories) == (count, [], ("bird", "cat"))
     found = [(i.category, i.box, i.crowd) for i in labels.images[0].instances]
     assert found == [

@@ -78,9 +78,10 @@ def test_mmpose_can_draw_a_keypoint():
     assert drawn[5, 10].tolist() == [255, 0, 0]
 
 
-def test_the_focal_loss_op_equals_mmdetections_python_version():
+def test_the_focal_loss_op_equals_mmdetections_python_version(monkeypatch):
     from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss, sigmoid_focal_loss
 
+    monkeypatch.setattr("mmcv.ops.focal_loss.ext_module", mmcv_ops)  # the compiled op is for GPUs alone
     logits, labels = torch.linspace(-3, 3, 12).view(4, 3).requires_grad_(), torch.tensor([0, 2, 3, 1])
     ours = sigmoid_focal_loss(logits, labels)
     theirs = py_sigmoid_focal_loss(logits, torch.eye(4)[labels, :3])

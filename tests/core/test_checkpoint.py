@@ -1,6 +1,9 @@
 import zipfile
 from collections import OrderedDict
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from torch import nn
 
 from mmikl import InputError
 from mmikl.core.checkpoint import load_weights, read_checkpoint
+from mmikl.engine.hosts import host_scope
 
 
 def mmengine_checkpoint():
@@ -62,6 +66,43 @@ def test_code_in_a_checkpoint_runs_only_when_trusted(tmp_path, as_zip):
     assert not witness.exists()
     read_checkpoint(path, trusted=True)
     assert witness.exists()
+
+
+@pytest.mark.parametrize("as_url", [False, True])
+def test_the_hosts_loaders_run_no_code_in_a_step(tmp_path, monkeypatch, as_url):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    torch.save(dict(extra=TouchesAFile(tmp_path / "witness")), tmp_path / "bad.pth")
+    torch.save(mmengine_checkpoint(), tmp_path / "zoo.pth", _use_new_zipfile_serialization=False)
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
+    Thread(target=server.serve_forever, daemon=True).start()
+    place, before = f"http://127.0.0.1:{server.server_port}" if as_url else tmp_path, dict(CheckpointLoader._schemes)
+    with server, host_scope("mmengine"):
+        assert CheckpointLoader.load_checkpoint(f"{place}/zoo.pth")["state_dict"]["w"].tolist() == [0, 1, 2]
+        for name, message in {"bad": "would run", "none": "Cannot download" if as_url else "no such"}.items():
+            with pytest.raises(InputError, match=message):
+                CheckpointLoader.load_checkpoint(f"{place}/{name}.pth")
+        server.shutdown()
+    assert not (tmp_path / "witness").exists() and CheckpointLoader._schemes == before
+
+
+class ForgesAnArray:
+    def __reduce__(self):
+        return np.ndarray, ((1,), "O", bytes(8))
+
+
+def test_no_array_of_objects_comes_out_of_a_file(tmp_path):
+    torch.save(dict(extra=ForgesAnArray()), tmp_path / "a.pth")
+    assert read_checkpoint(tmp_path / "a.pth")["extra"].size == 0
+    torch.save(dict(extra=np.array([None])), tmp_path / "a.pth")
+    with pytest.raises(InputError, match="dtype"):
+        read_checkpoint(tmp_path / "a.pth")
+
+
+@pytest.mark.parametrize("content", [dict(state_dict=[]), dict(meta="x")])
+def test_parts_of_another_type_are_refused(tmp_path, content):
+    torch.save(content, tmp_path / "a.pth")
+    with pytest.raises(InputError, match="is no dictionary"):
+        read_checkpoint(tmp_path / "a.pth")
 
 
 def test_getattr_reaches_only_the_statistics(tmp_path):

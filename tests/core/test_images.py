@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import cv2
 import mmcv
 import numpy as np
@@ -6,7 +8,7 @@ from PIL import ExifTags, Image
 from standins import write_dicom
 
 from mmikl import InputError, read_image
-from mmikl.core.images import image_size, inspect_image, unlabelled_images
+from mmikl.core.images import inspect_image, unlabelled_images
 
 NOISE = np.random.default_rng(0).integers(0, 255, (60, 90, 3), dtype=np.uint8)
 
@@ -18,7 +20,11 @@ def test_the_size_is_the_one_that_the_hosts_see(tmp_path, suffix, orientation):
     exif[ExifTags.Base.Orientation] = orientation
     path = tmp_path / f"a{suffix}"
     Image.fromarray(NOISE).save(path, exif=exif)
-    assert image_size(path) == mmcv.imread(str(path)).shape[1::-1]
+    if suffix == ".webp" and orientation != 1 and np.array_equal(cv2.imread(str(path)), cv2.imread(str(path), -1)):
+        with pytest.raises(InputError, match="which this OpenCV passes over"):
+            inspect_image(path)
+        return
+    assert inspect_image(path).size == mmcv.imread(str(path)).shape[1::-1]
     assert np.array_equal(read_image(path), mmcv.imread(str(path)))
 
 
@@ -28,7 +34,7 @@ def test_a_truncated_image_is_refused(tmp_path, suffix):
     Image.fromarray(NOISE).save(path)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match="truncated"):
-        image_size(path)
+        inspect_image(path)
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "RGBA", "P", "1"])
@@ -111,7 +117,7 @@ def test_video_frames_come_in_any_order(tmp_path):
 
 def test_an_orientation_in_xmp_alone_turns_nothing(tmp_path):
     Image.new("RGB", (60, 40)).save(tmp_path / "a.jpg", xmp=b'<rdf:Description tiff:Orientation="6"/>')
-    assert image_size(tmp_path / "a.jpg") == read_image(tmp_path / "a.jpg").shape[1::-1] == (60, 40)
+    assert inspect_image(tmp_path / "a.jpg").size == read_image(tmp_path / "a.jpg").shape[1::-1] == (60, 40)
 
 
 def test_a_16_bit_ppm_is_deep(tmp_path):
@@ -125,7 +131,7 @@ def test_a_stack_and_a_format_that_the_hosts_lack_are_refused(tmp_path):
     page.save(tmp_path / "stack.tif", save_all=True, append_images=[page])
     page.save(tmp_path / "preview.tif", save_all=True, append_images=[page.resize((4, 3))])
     page.save(tmp_path / "a.tga")
-    assert image_size(tmp_path / "preview.tif") == (8, 6)
+    assert inspect_image(tmp_path / "preview.tif").size == (8, 6)
     for name, message in {"stack.tif": "several pages", "a.tga": "TGA"}.items():
         with pytest.raises(InputError, match=message):
             inspect_image(tmp_path / name)
@@ -139,3 +145,18 @@ def test_a_truncated_video_is_pointed_out(tmp_path, capsys):
     whole = (tmp_path / "a.avi").read_bytes()
     (tmp_path / "a.avi").write_bytes(whole[: len(whole) // 2])
     assert len(unlabelled_images(tmp_path / "a.avi").images) < 12 and "states 20 frames" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".bmp", ".dcm"])
+@pytest.mark.filterwarnings("ignore")
+def test_a_damaged_image_is_read_or_refused_and_never_crashes(tmp_path, suffix):
+    path, rng, small = tmp_path / f"a{suffix}", np.random.default_rng(0), Image.fromarray(NOISE[:6, :8])
+    if suffix == ".dcm":
+        write_dicom(path, NOISE[:6, :8, 0].astype(np.uint16), PixelSpacing=[1, 1], WindowCenter=9, WindowWidth=9)
+    else:
+        small.save(path, **dict(save_all=True, append_images=[small.reduce(2)]) if suffix == ".tif" else {})
+    whole = path.read_bytes()
+    for place in rng.integers(len(whole), size=300):
+        path.write_bytes(whole[:place] + rng.bytes(1) + whole[place + 1 :])
+        with suppress(InputError):
+            assert min(inspect_image(path).size) > 0

@@ -130,11 +130,13 @@ def test_a_checkpoint_that_would_run_code_is_never_resumed_from(stopped, add, tm
     import torch
 
     from mmikl.api.configs import train_config
+    from mmikl.core.checkpoint import read_checkpoint
 
     torch.save(dict(optimizer=Payload(tmp_path / "ran")), stopped / "epoch_2.pth")
-    torch.save(dict(meta=dict(config=f"import os; os.mkdir({str(tmp_path / 'ran')!r})")), tmp_path / "old.pth")
-    for path, message in {stopped / "epoch_2.pth": "would run", tmp_path / "old.pth": "holds a config"}.items():
-        with pytest.raises(mmikl.InputError, match=message):
-            train_config(stopped / "step.py", {}, tmp_path / "plain", path, False, False, False, "none")
+    with pytest.raises(mmikl.InputError, match="would run"):
+        train_config(stopped / "step.py", {}, tmp_path / "plain", stopped / "epoch_2.pth", False, False, False, "none")
+    earlier = read_checkpoint(stopped / "epoch_1.pth")
+    earlier["meta"]["config"] = f"open({str(tmp_path / 'ran')!r}, 'w').close()"  # MMEngine runs this text
+    torch.save(earlier, stopped / "epoch_1.pth")
     assert "Going on from epoch_1" in add("new", "--resume").err
     assert not (tmp_path / "ran").exists()

@@ -12,10 +12,17 @@ import typer
 
 import mmikl
 from mmikl import registry
+from mmikl.annotations.records import Labels
+from mmikl.api.sweeping import Sweep
 from mmikl.cli import app
+from mmikl.core.label_space import LabelSpace
+from mmikl.core.model_dir import Manifest, StepRecord
+from mmikl.core.scores import ScoreMatrix, Scores
 from mmikl.engine import protocol
 from mmikl.engine.options import StepOptions
 from mmikl.engine.task import all_tasks
+from mmikl.methods import Context, Step
+from mmikl.report.tables import Table
 
 MODULES = ("mmikl", "mmikl.methods", "mmikl.pose", "mmikl.det", "mmikl.cgcrl")
 REGISTRIES = (
@@ -30,8 +37,21 @@ REGISTRIES = (
     "HEAD_ADAPTERS",
     "LABELLERS",
 )
-#: Users subclass these, or are handed them. Of any other class only the constructor is public.
-OPEN = "Method Step Context Outputs HeadAdapter HeatmapHeadAdapter Labeller Scene IncrementalDetector OneStageStudent"
+#: Users subclass or build these. Of any other class only the constructor is public.
+OPEN = "Method Outputs CMRM HeadAdapter HeatmapHeadAdapter Labeller Scene IncrementalDetector OneStageStudent"
+#: Users are handed these and never build them, so only the members that are named here are public.
+HANDED = {
+    Step: "model labels epochs refined device teacher dataloader optim_wrapper batches task_loss teacher_outputs",
+    Context: "step batch student teacher losses",
+    Manifest: "task labels history traits",
+    StepRecord: "method settings scores earlier agreement findings",
+    LabelSpace: "steps names old new flip_pairs skeleton",
+    Labels: "categories keypoints names",
+    Scores: "measure higher_is_better values counts main mean",
+    ScoreMatrix: "steps rows measure higher_is_better average average_transfer maximal_transfer",
+    Sweep: "option scores best measure",
+    Table: "title header rows print",
+}
 
 
 def call(name, function):
@@ -48,7 +68,8 @@ def call(name, function):
 
 
 def members(name, kind):
-    for member in sorted({*vars(kind), *vars(kind).get("__annotations__", ())}):
+    every = {*vars(kind), *vars(kind).get("__annotations__", ())}
+    for member in sorted(every.intersection(HANDED[kind].split()) if kind in HANDED else every):
         if not member.startswith("_"):
             value = vars(kind).get(member)
             is_function = inspect.isfunction(value) or isinstance(value, classmethod)
@@ -59,7 +80,7 @@ def python():
     for module in map(import_module, MODULES):
         for name in module.__all__:
             value, full = getattr(module, name), f"{module.__name__}.{name}"
-            if not callable(value) or value is mmikl.InputError:
+            if not callable(value) or value is mmikl.InputError or value in HANDED:
                 yield full
                 continue
             yield call(full, value.__init__ if inspect.isclass(value) and not issubclass(value, tuple) else value)
@@ -88,6 +109,7 @@ def commands():
 def surface():
     return [
         *python(),
+        *(line for kind in HANDED for line in members(kind.__name__, kind)),
         *(f"option {field.name}" for field in dataclasses.fields(StepOptions)),
         *registered(),
         *(f"--method for {name}: {' '.join(task.methods)}" for name, task in sorted(all_tasks().items())),

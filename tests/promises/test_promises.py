@@ -11,6 +11,7 @@ import pytest
 
 import mmikl
 from mmikl.core.model_dir import FORMAT, Manifest
+from mmikl.report.tables import history_table, step_tables
 
 HERE = Path(__file__).parent
 STORED = [HERE / f"format-{number}" / task for number in range(1, FORMAT + 1) for task in ("pose", "det", "cgcrl")]
@@ -57,3 +58,35 @@ def test_a_newer_format_is_refused(command, tmp_path):
     manifest.write_text(json.dumps(dict(format=FORMAT + 1, anything="else")))
     result = command("info", tmp_path / "model")
     assert result.status == 2 and f"has format {FORMAT + 1}" in result.err and "Upgrade mmikl" in result.err
+
+
+def slots(tree):
+    """Each dictionary or list in it, with its first few keys."""
+    for key in list(tree)[:9] if isinstance(tree, dict) else range(min(len(tree), 2)):
+        yield tree, key
+        if isinstance(tree[key], dict | list):
+            yield from slots(tree[key])
+
+
+@pytest.mark.parametrize("model", STORED[-3:], ids=lambda path: path.name)
+def test_a_damaged_manifest_is_refused_or_can_be_shown(model, tmp_path):
+    stored, refused = json.loads((model / "mmikl.json").read_text()), 0
+    for parent, key in list(slots(stored)):
+        sound = parent[key]
+        for parent[key] in (None, 1, "x", [], {}, [[1]]):
+            (tmp_path / "mmikl.json").write_text(json.dumps(stored))
+            try:
+                manifest = Manifest.read(tmp_path)
+            except mmikl.InputError:
+                refused += 1
+            else:
+                assert history_table(manifest).rows and isinstance(step_tables(manifest), list)
+        parent[key] = sound
+    assert refused > 100
+
+
+def test_a_manifest_without_its_traits_is_refused(tmp_path):
+    manifest = shutil.copytree(STORED[0], tmp_path / "model") / "mmikl.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | dict(traits={})))
+    with pytest.raises(mmikl.InputError, match=r"damaged \(the trait 'category', 'whole_images'"):
+        mmikl.info(tmp_path / "model")

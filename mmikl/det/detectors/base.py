@@ -79,7 +79,7 @@ class IncrementalDetector(IncrementalModel):
         """Make the assigners leave a sample's ``ignored_instances`` out of the background."""
 
 
-def student_for(model: Mapping[str, Any], source: str = "The model") -> type[IncrementalDetector]:
+def student_for(model: Mapping[str, Any]) -> type[IncrementalDetector]:
     """The student for a model's config, whether that names the stock detector or the student itself."""
     MODELS.import_from_location()
     students = {
@@ -93,5 +93,5 @@ def student_for(model: Mapping[str, Any], source: str = "The model") -> type[Inc
     else:
         fault = students[name].fault(model)
     if fault:
-        raise InputError(f"{source} {fault}. docs/models.md shows how to register an adapter for another.")
+        raise InputError(f"The model {fault}. docs/models.md shows how to register an adapter for another.")
     return students[name]

@@ -19,6 +19,11 @@ def instance_labels(batch: Batch, key: str = "keypoint_weights") -> Tensor:
     return torch.cat([sample.gt_instance_labels.get(key) for sample in batch.samples])
 
 
+def unlabelled_keypoints(batch: Batch, count: int) -> Tensor:
+    """(B, count): which of the first keypoints have no label, and so follow the old model."""
+    return instance_labels(batch)[:, :count] == 0
+
+
 def scaled(size: Sequence[int], old: Size, new: Size) -> tuple[int, ...]:
     """A map's (width, height) once the input has gone from ``old`` to ``new``."""
     return tuple(cells * after // before for cells, before, after in zip(size, old, new, strict=True))

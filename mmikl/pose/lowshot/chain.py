@@ -18,14 +18,13 @@ from mmikl.engine.options import StepOptions
 from mmikl.engine.task import Model
 from mmikl.errors import InputError
 from mmikl.pose.inference import predict_keypoints
-from mmikl.pose.instances import fills_images
+from mmikl.pose.instances import crop_padding
 from mmikl.pose.lowshot import dino
 from mmikl.pose.lowshot.base import Guess, Labeller, Scene
 from mmikl.pose.lowshot.file import matched
 from mmikl.pose.lowshot.tables import point_table, points_of
 from mmikl.registry import LABELLERS
 
-_CROP_PADDING = 1.25
 # Together these bound the memory that features take, however many images there are.
 _MOST_EXAMPLES, _PART = 64, 200
 _MOST_FOLDS = 10
@@ -83,7 +82,7 @@ def scene_of(
         names,
         point_table(found, old.labels.names if old else ()),
         point_table(matched(given, labels.images, names) if given else instances, names),
-        1.0 if fills_images(labels) else _CROP_PADDING,
+        crop_padding(labels),
         device,
     )
 

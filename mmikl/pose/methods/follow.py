@@ -6,7 +6,7 @@ from torch import Tensor
 
 from mmikl.methods import Batch, Context, Method, Step
 from mmikl.methods.sharing import SharedOutputs
-from mmikl.pose.adapters.base import instance_labels
+from mmikl.pose.adapters.base import unlabelled_keypoints
 from mmikl.pose.losses import HeatmapErrorLoss
 from mmikl.registry import METHODS
 
@@ -44,5 +44,5 @@ class Follow(Method):
         seen = Batch(context.batch.inputs[:count], context.batch.samples[:count])
         with self._shared.lent_to(step.teacher):
             teacher = step.teacher_outputs(seen).head
-        unlabelled = instance_labels(seen)[:, :old] == 0
+        unlabelled = unlabelled_keypoints(seen, old)
         return {"loss_follow": self.loss(context.student.head[:count, :old], teacher, unlabelled)}

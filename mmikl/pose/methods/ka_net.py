@@ -10,6 +10,8 @@ from mmengine import dist
 from torch import Tensor, nn
 
 from mmikl.core.console import note, progress_bar
+from mmikl.core.label_space import LabelSpace
+from mmikl.engine.hosts import first_process
 from mmikl.errors import InputError
 from mmikl.methods import Batch, Context, Method, Outputs, Step
 from mmikl.pose.adapters.base import instance_labels
@@ -86,10 +88,17 @@ class KANet(Method):
     def taps(self, step: Step) -> tuple[str, ...]:
         return (f"head.{step.model.adapter.last_layer}",)
 
-    def configure(self, step: Step) -> None:
-        self.old_count = len(step.labels.old)
-        if self.from_labels and not step.refined:
+    def check(self, labels: LabelSpace, refined: Sequence[str], state: Mapping[str, Any]) -> None:
+        if self.from_labels and not refined:
             raise InputError("KANet.stage_one_target=labels needs old labels: --refine, or protocol.old_labels=given.")
+        if not isinstance(self.association, str):
+            association.named_triples(self.association, labels)
+        elif self.association == "template" and self.template:
+            association.template_distances(self.template, labels)
+
+    def configure(self, step: Step) -> None:
+        self.check(step.labels, step.refined, {})
+        self.old_count = len(step.labels.old)
 
     def prepare(self, step: Step) -> None:
         self.triples, self.nets = self._associate(step), nn.ModuleList()
@@ -157,14 +166,10 @@ class KANet(Method):
         """One process asks, and all get its answer or its fault."""
         assert self.endpoint is not None
         answer: list[Any] = [[]]
-        if dist.is_main_process() and step.labels.new and len(step.labels.names) >= 3:
-            try:
+        with first_process() as first:
+            if first and step.labels.new and len(step.labels.names) >= 3:
                 answer = [language_model.ask(self.endpoint, step.labels, self.count)]
-            except InputError as error:
-                answer = [error]
         dist.broadcast_object_list(answer)
-        if isinstance(answer[0], InputError):
-            raise answer[0]
         return answer[0]
 
     @staticmethod

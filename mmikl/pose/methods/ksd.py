@@ -7,7 +7,7 @@ from mmengine import dist
 from torch import Tensor
 
 from mmikl.methods import Context, Method, Step
-from mmikl.pose.adapters.base import instance_labels
+from mmikl.pose.adapters.base import unlabelled_keypoints
 from mmikl.pose.losses import MAP_SIDE, SpatialDistillationLoss
 from mmikl.registry import METHODS
 
@@ -52,7 +52,7 @@ class KSD(Method):
     def losses(self, context: Context) -> dict[str, Tensor]:
         model, student, teacher = context.step.model, context.student.head, context.teacher().head
         old_count = len(context.step.labels.old)
-        unlabelled = instance_labels(context.batch)[:, :old_count] == 0
+        unlabelled = unlabelled_keypoints(context.batch, old_count)
         if "heatmaps" in model.abilities:
             return {self.loss_name: self.loss(student[:, :old_count], teacher, unlabelled)}
         distances = model.adapter.distance(model.head, student, teacher) * unlabelled

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from mmikl.methods import Context, Method
-from mmikl.pose.adapters.base import instance_labels
+from mmikl.pose.adapters.base import unlabelled_keypoints
 from mmikl.pose.losses import HeatmapErrorLoss
 from mmikl.registry import METHODS
 
@@ -21,5 +21,5 @@ class MSE(Method):
 
     def losses(self, context: Context) -> dict[str, Tensor]:
         old = len(context.step.labels.old)
-        unlabelled = instance_labels(context.batch)[:, :old] == 0
+        unlabelled = unlabelled_keypoints(context.batch, old)
         return {"loss_mse": self.loss(context.student.head[:, :old], context.teacher().head, unlabelled)}

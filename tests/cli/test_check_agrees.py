@@ -1,0 +1,46 @@
+"""`check` reads its options as `add` does, and refuses what `add` would."""
+
+import shutil
+
+import pytest
+
+import mmikl
+from mmikl.engine.protocol import Protocol
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--method", "rw"], "did not watch it"),
+        (["--method", "kamp", "--method-options", "KANet.template=chest"], "has no position for"),
+        (["--method", "kamp", "--method-options", "KANet.association=[[a,b,c]]"], "None of KANet's triples"),
+        (["--method", "kamp", "--method-options", "KANet.stage_one_target=labels"], "needs old labels"),
+        (["--labeller", "cc2d", "--labeller-options", "cc2d.epochs=1", "cc2d.size=2"], "options of cc2d are wrong"),
+    ],
+)
+def test_what_would_stop_a_step_later_stops_its_plan(words, message, first, figures, command):
+    more = ["--unlabelled", figures.folder] * ("--labeller" in words)
+    result = command("check", first.path, figures.legs, *more, *words)
+    assert result.status == 2 and message in result.err
+
+
+def test_epochs_that_the_config_sets_are_the_ones_stated(first, figures):
+    notes = mmikl.check(figures.legs, first, cfg_options={"train_cfg.max_epochs": 3}).notes
+    assert any("; 3 epochs in" in line for line in notes)
+
+
+@pytest.mark.parametrize("words", [["add", "--overwrite"], ["add", "--weights", "a.pth"], ["train", "--arch", "tiny"]])
+def test_a_bare_resume_passes_over_no_flag(words, first, command):
+    assert "takes no other options" in command(*words, "--resume", first.path).err
+
+
+def test_boxes_for_one_image_do_not_open_the_others(first, edited_legs, tmp_path):
+    boxes = edited_legs()
+    shutil.copy(boxes, tmp_path / "images/legs-001.png")
+    assert len(mmikl.predict(first, tmp_path / "images/legs-000.png", boxes=boxes)["annotations"]) == 1
+
+
+@pytest.mark.parametrize("wrong", [dict(steps=2), dict(steps=[0.5, 0.5]), dict(train=1), dict(name=1), dict(root=[])])
+def test_a_protocols_key_of_another_type_is_named(wrong):
+    with pytest.raises(mmikl.InputError, match=f"protocol.{next(iter(wrong))} is"):
+        Protocol.of(dict(protocol=dict(train={}, test=0.1, steps=[1, 1]) | wrong))
