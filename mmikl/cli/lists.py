@@ -44,7 +44,8 @@ def _belongs(argument: str, flag: str, any_word: bool) -> bool:
 
 
 def pairs(values: list[str] | None, flag: str, form: str) -> list[tuple[str, str]]:
-    parts = [value.partition(_LISTS[flag]) for value in values or ()]
+    """``form`` shows the user what is wanted, such as ``A:B`` or ``OLD=NEW``."""
+    parts = [value.partition("=" if "=" in form else ":") for value in values or ()]
     for (left, _, right), value in zip(parts, values or (), strict=True):
         if not left or not right:
             raise InputError(f"{flag} takes {form}, not {value!r}.")

@@ -14,6 +14,8 @@ from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.config_text import config_text, read_config, with_overrides
 from mmikl.core.model_dir import work_dir
 from mmikl.engine.hooks import FiniteLossHook
+from mmikl.methods import Method
+from mmikl.registry import METHODS
 
 #: The brightness of each mark's left and right half.
 MARKS = dict(disc=(250, 250), hole=(10, 10), split=(250, 10))
@@ -183,6 +185,12 @@ def test_what_an_agent_cannot_do_is_refused(options, message, agent, marks, tmp_
     monkeypatch.chdir(marks.folder)
     with pytest.raises(mmikl.InputError, match=message):
         mmikl.add(agent, marks.new, tmp_path / "new", **BRIEF | options)
+
+
+def test_a_method_whose_losses_an_agent_would_never_ask_for_is_refused(agent, marks, tmp_path, monkeypatch):
+    monkeypatch.setitem(METHODS.module_dict, "Own", type("Own", (Method,), dict(losses=lambda self, context: {})))
+    with pytest.raises(mmikl.InputError, match="'Own' cannot protect"):
+        mmikl.add(agent, marks.new, tmp_path / "new", method="Own", **BRIEF)
 
 
 def test_two_processes_stay_identical(agent, marks, two_processes, tmp_path):

@@ -122,6 +122,25 @@ def test_mmposes_own_train_script_runs_a_saved_step(grown, tmp_path):
     assert read_checkpoint(tmp_path / "epoch_1.pth")["mmikl_methods"]["KANet"]["triples"]
 
 
+def test_mmdetections_own_train_script_runs_a_saved_step(detector, shapes, tmp_path):
+    from mmengine.utils import get_installed_path
+
+    mmikl.add(detector, shapes.new, tmp_path / "new", epochs=1, device="cpu")
+    words = [
+        f"{get_installed_path('mmdet')}/.mim/tools/train.py",
+        tmp_path / "new.work/step.py",
+        "--work-dir",
+        tmp_path,
+    ]
+    done = subprocess.run([sys.executable, *words], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    saved = read_checkpoint(tmp_path / "epoch_1.pth")
+    assert (
+        len(saved["meta"]["dataset_meta"]["classes"]) == len(saved["state_dict"]["roi_head.bbox_head.fc_cls.bias"]) - 1
+    )
+    assert "loss_recall" in done.stdout
+
+
 def test_two_processes_stay_identical_and_write_one_model(two_processes, first, figures, tmp_path):
     step = dict(model=str(first.path), labels=str(figures.legs), val=str(figures.test), epochs=3, device="cpu")
     assert two_processes(step, ["KSD", "KANet"]).stdout.count("Scores on 10 validation images") == 1
