@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmikl.compat import stand_ins
+
 PRECISIONS = ("auto", "float32", "bfloat16")
 _VECTOR = 16
 
@@ -24,14 +26,21 @@ def gains_from_bfloat16(abilities: Mapping[str, Any]) -> bool:
 
 
 def chosen_layout(network: nn.Module) -> torch.memory_format:
-    """Channels-last, unless there is a narrow, strided 1x1 convolution, on whose gradient oneDNN would crash."""
+    """Channels-last, wherever that is safe.
+
+    mmcv's compiled ops read any tensor as if it were contiguous, and oneDNN would crash on the gradient of a narrow,
+    strided 1x1 convolution.
+    """
+    has_ops = any(kind.__module__.startswith("mmcv.ops.") for each in network.modules() for kind in type(each).__mro__)
+    if has_ops and "mmcv._ext" not in stand_ins():
+        return torch.contiguous_format
     convolutions = (module for module in network.modules() if isinstance(module, nn.Conv2d))
     unsafe = any(max(c.kernel_size) == 1 < max(c.stride) and c.in_channels // c.groups < _VECTOR for c in convolutions)
     return torch.contiguous_format if unsafe else torch.channels_last
 
 
 def for_prediction(network: Any, device: torch.device) -> Any:
-    """A stock network on its device. On a CPU it is quicker in channels-last; a GPU's compiled ops may refuse that."""
+    """A stock network on its device. On a CPU it is quicker in channels-last."""
     return network.to(device, memory_format=chosen_layout(network)) if device.type == "cpu" else network.to(device)
 
 

@@ -74,7 +74,7 @@ def score_table(title: str, scores: Scores, labels: LabelSpace, earlier: Scores 
 def step_tables(manifest: Manifest) -> list[Table]:
     """What the last step measured."""
     record = manifest.history[-1]
-    count = record.settings["validation_images"]
+    count = record.settings.get("validation_images")
     note = "For the old labels, the change is true forgetting or gain." if record.earlier else ""
     tables = [Table("No images were held out, so this step has no score.", (), ())]
     if record.scores:

@@ -143,12 +143,11 @@ def test_the_input_is_never_replaced(table, tmp_path):
 
 
 def test_a_failed_write_leaves_the_earlier_file(table, write, monkeypatch):
-    def half(path, text, **_):
-        path.write_bytes(text[:9].encode())
+    def full(descriptor):
         raise OSError("No space left on device")
 
     out = write("out/coco.json", "earlier")
-    monkeypatch.setattr(Path, "write_text", half)
+    monkeypatch.setattr("os.fsync", full)
     with pytest.raises(OSError, match="No space"):
         mmikl.convert(table, out)
     assert [file.read_text() for file in out.parent.iterdir()] == ["earlier"]

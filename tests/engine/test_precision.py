@@ -1,6 +1,7 @@
 import pytest
+import torch
 
-from mmikl.engine.precision import gains_from_bfloat16
+from mmikl.engine.precision import chosen_layout, gains_from_bfloat16
 
 
 @pytest.mark.parametrize(
@@ -15,3 +16,12 @@ from mmikl.engine.precision import gains_from_bfloat16
 )
 def test_bfloat16_is_chosen_only_where_it_is_faster(abilities, gains):
     assert gains_from_bfloat16(abilities) is gains
+
+
+@pytest.mark.parametrize(("replaced", "layout"), [([], torch.contiguous_format), (["mmcv._ext"], torch.channels_last)])
+def test_a_compiled_op_is_never_given_channels_last_maps(replaced, layout, monkeypatch):
+    from mmcv.ops import RoIAlign
+
+    monkeypatch.setattr("mmikl.engine.precision.stand_ins", lambda: replaced)
+    assert chosen_layout(torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), RoIAlign(7))) == layout
+    assert chosen_layout(torch.nn.Conv2d(3, 4, 3)) == torch.channels_last

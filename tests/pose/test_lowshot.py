@@ -263,7 +263,7 @@ def unmarked(scarce):
         (None, dict(labeller="shape+sift"), "Unknown labeller 'sift'"),
         (None, dict(labeller="file"), "go together"),
         (None, dict(labeller="cc2d", labeller_options={"cc2d.epoch": 1}), "options of cc2d are wrong"),
-        (None, dict(labeller="dino", labeller_options={"dino.model": "./nowhere"}), "Cannot load ./nowhere"),
+        (None, dict(labeller="dino", labeller_options={"dino.model": "./nowhere"}), "Cannot load ./nowhere|needs `pip"),
         (None, dict(unlabelled=None, rounds=2), "go with --unlabelled"),
         (lambda s: shutil.copy(s.few, "p.json"), dict(predictions="p.json"), "go together"),
     ],

@@ -30,7 +30,8 @@ def test_a_stored_model_predicts_what_it_did(model):
     assert found["categories"] == expected["categories"] and expected["annotations"]
     for ours, theirs in zip(found["annotations"], expected["annotations"], strict=True):
         assert ours.keys() == theirs.keys()
-        assert all(np.allclose(ours[key], theirs[key], rtol=1e-3, atol=0.02) for key in ours)
+        # OpenCV's releases interpolate differently, which moves a flat peak by a tenth of a pixel.
+        assert all(np.allclose(ours[k], theirs[k], rtol=1e-3, atol=0.2 if k == "keypoints" else 0.02) for k in ours)
 
 
 @each_stored_model
