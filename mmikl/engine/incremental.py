@@ -92,8 +92,9 @@ class IncrementalModel(BaseModel):
             assert teacher is not None, "a first step has no teacher"
             return load_network(**teacher).to(memory_format=self.layout)
 
-        self.freeze_batch_norm, self.precision = batch_norm == "freeze", precision
         parts = build_methods(methods, self.task, self.abilities, teacher is not None)
+        self.freeze_batch_norm = batch_norm == "freeze" or any(part.freezes_batch_norm for part in parts)
+        self.precision = precision
         self.step = Step(self, space, parts, load_teacher, epochs, refined)
         self.layout = chosen_layout(self)
         nn.Module.to(self, memory_format=self.layout)

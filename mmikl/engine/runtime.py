@@ -41,6 +41,8 @@ def with_runtime(
     states = read_checkpoint(old.method_state) if old and old.method_state else {}
     for method in methods:
         method.check(labels, step.get("refined", ()), states.get(type(method).__name__, {}))
+    if any(method.freezes_batch_norm for method in methods):
+        config = with_overrides(config, {"model.step.batch_norm": "freeze"})
     epochs = max(1, schedule.epochs - sum(method.preparation_epochs(schedule.epochs) for method in methods))
     epochs = options.cfg_options.get("train_cfg.max_epochs", epochs)
     samples = options.cfg_options.get("train_dataloader.dataset.length", samples)

@@ -31,6 +31,8 @@ class Method:
     weight_option: str | None = None
     #: The share of the step's epochs that ``prepare`` spends. The main loop is shortened by as much.
     preparation_share = 0.0
+    #: Whether the student's BatchNorm statistics stay fixed, whatever the step asks for.
+    freezes_batch_norm = False
 
     def check(self, labels: LabelSpace, refined: Sequence[str], state: Mapping[str, Any]) -> None:
         """Called while the step is planned, to refuse it. ``state`` is what this method kept of the step before."""

@@ -17,6 +17,7 @@ class Freeze(Method):
     """
 
     needs = "independent outputs"
+    freezes_batch_norm = True
 
     def __init__(self) -> None:
         self._old_rows: list[tuple[Tensor, list[int], Tensor]] = []
@@ -25,7 +26,6 @@ class Freeze(Method):
         rows = step.model.row_names(step.labels.names)
         for name, parameter in step.model.named_parameters():
             parameter.requires_grad_(name in rows)
-        step.model.freeze_batch_norm = True
 
     def before_update(self, step: Step) -> None:
         kept = [name for name in step.labels.old if name not in step.refined]

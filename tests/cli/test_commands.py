@@ -1,4 +1,6 @@
+import ast
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -99,13 +101,28 @@ def test_info(command, grown):
 
 
 def test_awkward_names_stay_text(command, first, edited_legs, tmp_path):
-    names = ["=<script>alert(1)</script>", "[bold]{{ fileDirname }}", 'it\'s "x"\n', ":smile: $ü"]
+    names = ["=<script>alert(1)</script>", "[bold]{{ fileDirname }}", 'it\'s "x"\n', ":smile: $\\frac$ü"]
     labels = edited_legs(lambda coco: coco["categories"][0].update(keypoints=names))
     result = command("add", first.path, labels, "--out", tmp_path / "new", "--epochs", 2)
     assert names[1] in result.out and names[3] in result.out
     assert "<script>" not in (tmp_path / "new/report.html").read_text()
-    found = mmikl.predict(tmp_path / "new/config.py", tmp_path / "images", weights=tmp_path / "new/model.pth")
+    configs = [ast.parse(path.read_bytes()) for path in tmp_path.rglob("*.py")]  # MMEngine's own copies too
+    calls = {ast.unparse(node.func) for config in configs for node in ast.walk(config) if isinstance(node, ast.Call)}
+    assert len(configs) > 2 and calls == {"dict"}
+    model, images = tmp_path / "new", tmp_path / "images"
+    found = mmikl.predict(model / "config.py", images, weights=model / "model.pth", out=tmp_path / "drawn")
     assert found["categories"][0]["keypoints"][7:] == names
+
+
+def test_a_drawing_stays_in_its_folder_whatever_the_boxes_call_the_image(first, edited_legs, tmp_path):
+    def climb(coco):
+        for image in coco["images"]:
+            image["file_name"] = f"../images/{Path(image['file_name']).name}"
+
+    boxes = edited_legs(climb)
+    mmikl.predict(first, tmp_path / "images", boxes=boxes, out=tmp_path / "out/drawn")
+    drawn = {path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.png")}
+    assert drawn == {f"drawn/{path.name}" for path in (tmp_path / "images").iterdir()}
 
 
 def test_list_flags_take_values_in_a_row():

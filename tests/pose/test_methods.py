@@ -96,7 +96,9 @@ def test_relevelling_undoes_the_drift_that_ksd_cannot_see(started, relevel, drif
 
 
 def test_freeze_changes_nothing_but_the_new_rows(add_legs, first):
-    old, new = (read_checkpoint(m.path / "model.pth")["state_dict"] for m in (first, add_legs(method="freeze")))
+    frozen = add_legs(method="freeze")
+    assert frozen.manifest.history[-1].settings["batch_norm"] == "freeze"
+    old, new = (read_checkpoint(model.path / "model.pth")["state_dict"] for model in (first, frozen))
     assert all(torch.equal(tensor, new[key][:OLD] if "final_layer" in key else new[key]) for key, tensor in old.items())
     assert new["head.final_layer.bias"][OLD:].abs().min() > 0
 
