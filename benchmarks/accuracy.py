@@ -55,7 +55,7 @@ XRAY_STEPS = [XRAY, "sella porion menton", "gonion upper_incisal_incision", "upp
 VOC = ["trainval"] * 2, ["aeroplane bicycle bird boat bottle bus car cat chair cow"], "test"
 CHESS = ["trainval"] * 2, ["black-king black-pawn black-rook white-king white-pawn white-rook"], "test"
 BENCHMARKS = {
-    "xray": Benchmark(["train", "test2"], [XRAY], "test1", "keep kamp-117 finetune joint", joint_epochs=25),
+    "xray": Benchmark(["train", "test2"], [XRAY], "test1", "keep kamp finetune joint", joint_epochs=25),
     "xray-5step": Benchmark(["train", *["test2"] * 4], XRAY_STEPS, "test1", "keep kamp joint", joint_epochs=57),
     "xray-cgcrl": Benchmark(["train", "test2"], [XRAY], "test1", "cgcrl finetune", dict(method="cgcrl")),
     "people": Benchmark(*PEOPLE, "keep kamp-200 finetune joint", dict(input_size=128), joint_epochs=10),
@@ -70,7 +70,6 @@ BENCHMARKS = {
 }
 VARIANTS: dict[str, dict[str, Any]] = {
     "gda-roi-head": dict(method="gda", method_options={"Projection.modules": ["roi_head"]}),
-    "kamp-117": dict(method="kamp", method_options={"KSD.alpha": 117, "KANet.alpha": 117}),
     "kamp-200": dict(method="kamp", method_options={"KSD.alpha": 200, "KANet.alpha": 200}),
     "keep-absent": {},
     "keep-absent-unlabelled": {},
