@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +38,11 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
         entry = entry | {"keypoints": None} if boxes_only else entry
         if not keypoints[category] and isinstance(entry.get("keypoints"), list):
             keypoints[category] = numbered(len(entry["keypoints"]) // 3)
-        if not entry.get("keypoints") and entry.get("score") is not None:
-            scores.append(number(entry["score"], "'score'", where))
-            if scores[-1] < CONFIDENT:
-                continue
+        if not entry.get("keypoints"):
+            with suppress(InputError):  # a score that is no number is no prediction's
+                scores.append(number(entry.get("score"), "'score'", where))
+                if scores[-1] < CONFIDENT:
+                    continue
         unread.update(key for key in _UNREAD if entry.get(key))
         instances[image].append(_instance(entry, titles[category], keypoints[category], origin, where))
         used.add(category)

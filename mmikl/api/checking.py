@@ -11,7 +11,9 @@ from mmikl.api.describing import describe
 from mmikl.core.console import collected_notes, note
 from mmikl.core.label_files import open_validation, survey_labels
 from mmikl.core.label_space import LabelSpace
+from mmikl.engine.hosts import host_scope
 from mmikl.engine.labelling import open_unlabelled
+from mmikl.engine.networks import build_network
 from mmikl.engine.opening import open_model
 from mmikl.engine.options import StepOptions
 from mmikl.engine.planning import Plan, plan_step
@@ -103,7 +105,10 @@ def _plan(start: Model | str | None, read: Labels, missing: list[Path], options:
         note("Too few of the images are there to plan the step. Name their folder with --images.")
         return None
     val = open_validation(options.val, options.val_images, options) if options.val else None
-    return plan_step(start, present, val, options, Path("step.work").absolute(), open_unlabelled(options))
+    plan = plan_step(start, present, val, options, Path("step.work").absolute(), open_unlabelled(options))
+    with host_scope(plan.task.scope):  # a method may refuse the network itself
+        build_network(plan.config["model"], "The step")
+    return plan
 
 
 def _draw(labels: Labels, space: LabelSpace, plan: Plan | None, out: Path) -> Path:

@@ -13,7 +13,7 @@ from mmikl.api.evaluation import Evaluation, score_model
 from mmikl.api.protocols import run_protocol, score_on_protocol
 from mmikl.api.training import run_request
 from mmikl.core import model_dir
-from mmikl.core.checkpoint import load_weights, read_checkpoint
+from mmikl.core.checkpoint import SAVE_ANEW, load_weights, read_checkpoint
 from mmikl.core.config_text import read_config, with_overrides
 from mmikl.core.console import note
 from mmikl.core.label_files import open_validation
@@ -133,5 +133,5 @@ def _test_plain(plain: ConfigData, path: Path, weights: Path, out: Path, launche
     join_processes(device, launcher)
     config = plain | dict(model=without_pretraining(plain["model"]), work_dir=str(out), load_from=None, resume=False)
     with running(config, device) as runner:
-        load_weights(bare_model(runner), read_checkpoint(weights), f"{weights} does not fit {path}")
+        load_weights(bare_model(runner), read_checkpoint(weights, remedy=SAVE_ANEW), f"{weights} does not fit {path}")
         return {key: float(value) for key, value in runner.test().items()}

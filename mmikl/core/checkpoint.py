@@ -20,6 +20,8 @@ from mmikl.errors import InputError, first_line, listing
 # The normalisation, which the config states too, and the running average that MMDetection 2 kept beside the weights.
 _LEFT_BY_OLDER_HOSTS = ("data_preprocessor.", "ema_")
 _REMEDY = "If you trust where it came from, pass --trust-weights."
+#: For a file that ``--trust-weights`` does not reach.
+SAVE_ANEW = "If you trust where it came from, load it yourself and save its state_dict alone."
 
 
 class _UnknownGlobalError(pickle.UnpicklingError):
@@ -50,10 +52,13 @@ def _host_globals() -> dict[str, Any]:
 
 
 _TORCH_GLOBALS = {
+    **{str(each): each for each in vars(torch).values() if type(each) is torch.dtype},
     "_codecs.encode": codecs.encode,
+    "builtins.set": set,
     "collections.Counter": Counter,
     "collections.OrderedDict": OrderedDict,
     "torch.Size": torch.Size,
+    "torch.device": torch.device,
     "torch._utils._rebuild_parameter": torch._utils._rebuild_parameter,
     "torch._utils._rebuild_tensor": torch._utils._rebuild_tensor,
     "torch._utils._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,

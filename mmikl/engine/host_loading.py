@@ -9,14 +9,12 @@ from urllib.parse import urlparse
 import torch
 from mmengine.runner import checkpoint as host
 
-from mmikl.core.checkpoint import read_checkpoint
+from mmikl.core.checkpoint import SAVE_ANEW, read_checkpoint
 from mmikl.errors import InputError, first_line
-
-_REMEDY = "If you trust where it came from, load it yourself and save its state_dict alone."
 
 
 def load_from_file(filename: str, map_location: Any = None) -> dict[str, Any]:
-    content = read_checkpoint(Path(filename).expanduser(), remedy=_REMEDY)
+    content = read_checkpoint(Path(filename).expanduser(), remedy=SAVE_ANEW)
     (content.get("meta") or {}).pop("config", None)  # a resume would run this text, to look for gpu_ids
     return content
 

@@ -1,5 +1,6 @@
 """Builds a stock network from its config and weights."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,17 @@ def with_plain_batch_norm(config: Any) -> Any:
     return plain | dict(type="BN") if plain.get("type") == "SyncBN" else plain
 
 
+def build_network(model: Mapping[str, Any], source: str | Path) -> nn.Module:
+    """With no weights loaded. Call it under its host's default scope."""
+    try:
+        return MODELS.build(ConfigDict(without_pretraining(model)))
+    except (ImportError, KeyError, TypeError, ValueError, AssertionError) as error:
+        raise InputError(f"{source}: its model cannot be built ({first_line(error)}).") from error
+
+
 def load_network(config: str | Path, weights: str | Path, trusted: bool = False) -> nn.Module:
     """The frozen network, in eval mode, BatchNorm included. Call it under its host's default scope."""
-    model = without_pretraining(read_config(config)["model"])
-    try:
-        network = revert_sync_batchnorm(MODELS.build(ConfigDict(model)))
-    except (ImportError, KeyError, TypeError, ValueError, AssertionError) as error:
-        raise InputError(f"{config}: its model cannot be built ({first_line(error)}).") from error
+    network = revert_sync_batchnorm(build_network(read_config(config)["model"], config))
     load_weights(network, read_checkpoint(Path(weights), trusted), f"{weights} does not fit {config}")
     network.eval()
     return network.requires_grad_(False)

@@ -49,9 +49,10 @@ class Protocol:
 
     @classmethod
     def of(cls, config: ConfigData) -> "Protocol":
-        if wrong := misfits(config, dict.fromkeys(("protocol", "step", "first_step", "variants"), dict | None)):
+        sections = ("protocol", "step", "first_step", "variants")
+        if wrong := misfits(config, dict.fromkeys(sections, dict | None)):
             raise InputError(f"The config's {listing(wrong)} must be a dict.")
-        settings, step, variants = (config.get(key) or {} for key in ("protocol", "step", "variants"))
+        settings, step, first_step, variants = (config.get(key) or {} for key in sections)
         settings = {key: value for key, value in settings.items() if value is not None}
         _check(settings, variants)
         for module in settings.get("imports", ()):
@@ -68,7 +69,7 @@ class Protocol:
             "boxes",
             "predictions",
         ]
-        if misplaced := [key for key in (*step, *config.get("first_step", {})) if key in data_keys]:
+        if misplaced := [key for key in (*step, *first_step) if key in data_keys]:
             raise InputError(
                 f"A protocol takes its data from protocol.train and protocol.test, not {listing(misplaced)}."
             )
@@ -78,7 +79,7 @@ class Protocol:
             key: value for key, value in step.get("cfg_options", {}).items() if not key.startswith("model.step.methods")
         }
         arch = settings.get("arch") or (config if "model" in config else None)
-        first = StepOptions.of(common | config.get("first_step", {}))
+        first = StepOptions.of(common | first_step)
         return cls(settings, arch, first, StepOptions.of(step), variants)
 
     def with_method(self, name: str) -> "Protocol":

@@ -132,8 +132,9 @@ def test_a_namesake_does_not_stand_in_for_a_missing_image(tmp_path):
 
 
 def test_unsure_predicted_boxes_are_left_out_with_a_note():
-    boxes = [dict(image_id=1, category_id=1, bbox=[x, 0, 5, 5], score=s) for x, s in enumerate((0.9, 0.05, None))]
+    scores = 0.9, 0.05, None, "", "high", "0.1"
+    boxes = [dict(image_id=1, category_id=1, bbox=[x, 0, 5, 5], score=score) for x, score in enumerate(scores)]
     images, categories = [dict(id=1, file_name="a.png")], [dict(id=1, name="cat")]
     labels = from_coco(dict(images=images, categories=categories, annotations=boxes), "found.json")
-    assert [each.box.x for _, each in labels.instances()] == [0, 2]
-    assert labels.notes == ("found.json: leaving out 1 of 2 predicted boxes, which score below 0.3.",)
+    assert [each.box.x for _, each in labels.instances()] == [0, 2, 3, 4]
+    assert labels.notes == ("found.json: leaving out 2 of 3 predicted boxes, which score below 0.3.",)

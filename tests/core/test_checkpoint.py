@@ -44,6 +44,12 @@ def test_mmengine_checkpoints_are_read_in_both_containers(tmp_path, as_zip):
     assert read["message_hub"].mean() == 2
 
 
+def test_plain_values_beside_the_weights_are_read(tmp_path):
+    values = dict(seen={"a"}, device=torch.device("cpu"), dtype=torch.float16)
+    torch.save(values, tmp_path / "a.pth")
+    assert read_checkpoint(tmp_path / "a.pth") == values
+
+
 def test_a_checkpoint_from_numpy_1_is_read(tmp_path):
     path = tmp_path / "a.pth"
     torch.save(mmengine_checkpoint(), path, _use_new_zipfile_serialization=False)

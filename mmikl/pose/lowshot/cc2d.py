@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmikl.core.checkpoint import read_checkpoint
+from mmikl.core.checkpoint import SAVE_ANEW, read_checkpoint
 from mmikl.core.console import progress_bar, track
 from mmikl.core.hub import HUB_PREFIX, load_from_hub
 from mmikl.errors import Divergence, InputError
@@ -130,8 +130,10 @@ class CC2D(Labeller):
 
 
 def _resnet_weights(source: str, encoder: nn.Module) -> dict[str, Tensor]:
-    remedy = "--labeller-options cc2d.pretrained=FILE"
-    weights = load_from_hub(source, remedy=remedy) if source.startswith(HUB_PREFIX) else read_checkpoint(Path(source))
+    if source.startswith(HUB_PREFIX):
+        weights = load_from_hub(source, remedy="--labeller-options cc2d.pretrained=FILE")
+    else:
+        weights = read_checkpoint(Path(source), remedy=SAVE_ANEW)
     own = {key: tensor for key, tensor in encoder.state_dict().items() if tensor.dim()}
     if any(key not in weights or weights[key].shape != tensor.shape for key, tensor in own.items()):
         raise InputError(f"cc2d.pretrained: {source} is not torchvision's or timm's ResNet-18.")
