@@ -56,8 +56,8 @@ class Recall(Pseudo):
     """The old model sees each image before training, and never runs in the loop.
 
     Its confident boxes become labels, and its doubtful ones are never background. Where there is a box head, the
-    student also matches the old logits on the old model's best proposals, whatever those show. That holds a class in
-    place even if no image has it. A class that the step refines is left free.
+    student also matches the old logits on the old model's best proposals, whatever those show. That slows the loss
+    of a class that no image has. A class that the step refines is left free.
 
     Args:
         threshold: A box that scores above it is a label.
