@@ -64,7 +64,7 @@ BENCHMARKS = {
     ),
     "chess": Benchmark(*CHESS, "keep finetune pseudo ilod mma gm-pseudo gda gda-roi-head joint", joint_epochs=14),
     "chess-rtmdet": Benchmark(*CHESS, "finetune gm-pseudo", dict(arch=SMALL / "rtmdet_r18.py")),
-    "voc": Benchmark(*VOC, "keep", joint_epochs=8),
+    "voc": Benchmark(*VOC, "keep gda joint", joint_epochs=8),
     "voc-small": Benchmark(*VOC, "keep pseudo", dict(input_size=224, epochs=4), dict(epochs=4)),
     "cells": Benchmark(["trainval"] * 3, ["RBC", "WBC"], "test", "finetune gda", dict(epochs=4), dict(epochs=4)),
 }
