@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmdet.registry import DATASETS
 
 from mmikl.annotations.records import ImageRecord, Labels
-from mmikl.core.console import note
 from mmikl.core.label_space import LabelSpace
-from mmikl.core.model_dir import Manifest, StepRecord
+from mmikl.core.model_dir import Manifest
 from mmikl.core.scores import Scores
 from mmikl.core.splits import sample_of
 from mmikl.det import configs, presets, scoring, shapes
 from mmikl.det.boxes import usable_boxes
 from mmikl.det.inference import draw_boxes, predict_boxes
+from mmikl.det.stock import stock_manifest
 from mmikl.engine.options import StepOptions
 from mmikl.engine.schedule import Schedule
 from mmikl.engine.task import COMMON_METHODS, HOST_IMPORT, ConfigData, Demo, Framing, Model, Task, image_expression
@@ -60,22 +59,7 @@ class DetectionTask(Task):
         return name or (self.default_method if "regions" in self.abilities(config) else "gm-pseudo")
 
     def stock_manifest(self, config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:
-        meta, dataset = checkpoint.get("meta") or {}, config["test_dataloader"]["dataset"]
-        inner = meta["dataset_meta"] if isinstance(meta.get("dataset_meta"), dict) else {}
-        stored = {str(key).lower(): value for key, value in (meta | inner).items()}
-        of_type = getattr(DATASETS.get(str(dataset.get("type"))), "METAINFO", {})
-        names = stored.get("classes") or dataset.get("metainfo", {}).get("classes") or of_type.get("classes") or ()
-        names = list(map(str, names if isinstance(names, list | tuple) else [names]))
-        outputs = configs.class_count(config["model"]) or len(names)
-        if outputs == 1 != len(names):  # such as MMPose's hand detector, whose config keeps COCO's data set
-            note(f"{source} has one class and does not name it, so it is called 'object'.")
-            names = ["object"]
-        if outputs != len(names):
-            raise InputError(
-                f"{source} has a head for {outputs} classes, but its weights or dataset name {len(names)}. "
-                "Pass the config that these weights were trained with."
-            )
-        return Manifest(self.name, LabelSpace().grow(names), (StepRecord("stock"),))
+        return stock_manifest(config, checkpoint, source)
 
     def usable(self, labels: Labels, model: Model | None, framing: Framing | None = None) -> Labels:
         if framing and framing.detector:

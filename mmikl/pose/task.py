@@ -1,27 +1,23 @@
 """Top-down keypoints as a task."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from mmengine.config import Config
-from mmpose.apis.inference import dataset_meta_from_config
 
 from mmikl.annotations.records import ImageRecord, Instance, Labels
 from mmikl.core.console import note
 from mmikl.core.label_space import LabelSpace
-from mmikl.core.model_dir import Manifest, StepRecord
+from mmikl.core.model_dir import Manifest
 from mmikl.core.scores import Scores
 from mmikl.engine.labelling import Labelled, Labelling
 from mmikl.engine.options import StepOptions
 from mmikl.engine.point_task import PointTask, noting_empty
 from mmikl.engine.schedule import Schedule
 from mmikl.engine.task import COMMON_METHODS, HOST_IMPORT, ConfigData, Demo, Framing, Model, image_expression
-from mmikl.errors import InputError
 from mmikl.pose import configs, figures, presets
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.drawing import draw_keypoints
@@ -29,10 +25,10 @@ from mmikl.pose.framing import detected, subject_classes
 from mmikl.pose.inference import predict_keypoints
 from mmikl.pose.instances import fills_images, usable_instances, with_boxes
 from mmikl.pose.lowshot.chain import chosen_labellers, run_labellers
-from mmikl.pose.metainfo import from_dataset_meta
 from mmikl.pose.methods.association_scores import association_scores
 from mmikl.pose.onnx_export import to_onnx
 from mmikl.pose.recognition import check_recognition
+from mmikl.pose.stock import stock_manifest
 from mmikl.registry import TASKS
 
 _METHODS: dict[str, list[dict[str, Any]]] = {
@@ -76,25 +72,7 @@ class PoseTask(PointTask):
         return "ksd"
 
     def stock_manifest(self, config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:
-        meta = (checkpoint.get("meta") or {}).get("dataset_meta")
-        for split in ("train", "test"):
-            with suppress(AssertionError, KeyError):  # the host does not know the dataset's type
-                meta = meta or dataset_meta_from_config(Config(config), split)
-        if not isinstance(meta, dict) or "keypoint_id2name" not in meta:
-            raise InputError(f"Neither {source} nor its weights name the keypoints. Give its dataset a metainfo.")
-        try:
-            labels, head = from_dataset_meta(meta), config["model"]["head"]
-            usual = "person" if {"left_wrist", "left_ankle"} <= set(labels.names) else "object"
-            category = str((meta.get("CLASSES") or [{}])[0].get("name", usual))
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise InputError(f"The dataset_meta of {source} or its weights is damaged ({error!r}).") from error
-        outputs = adapter_for(head).keypoint_count
-        if outputs != len(labels.names):
-            raise InputError(
-                f"{source} has a head for {outputs} keypoints, but its weights or dataset name {len(labels.names)}. "
-                "Pass the config that these weights were trained with."
-            )
-        return Manifest(self.name, labels, (StepRecord("stock"),), dict(category=category, whole_images=False))
+        return stock_manifest(config, checkpoint, source)
 
     def usable(self, labels: Labels, model: Model | None, framing: Framing | None = None) -> Labels:
         return usable_instances(labels, model, framing or Framing())
