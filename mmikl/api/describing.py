@@ -1,6 +1,6 @@
 """A planned step in words."""
 
-from mmikl.engine.exporting import conversion_notes
+from mmikl.engine.exporting import branch_notes, conversion_notes
 from mmikl.engine.planning import Plan
 
 
@@ -15,6 +15,8 @@ def describe(plan: Plan) -> list[str]:
         f"{settings['images']} training and {settings['validation_images']} validation images; "
         f"{settings['epochs']} epochs in batches of {settings['batch_size']} at a peak rate of {settings['lr']:g}, "
         f"on the {'GPU' if plan.device.type == 'cuda' else 'CPU'} in {settings['precision']}.",
+        *plan.reasons,
+        *branch_notes(plan.manifest),
         *_labelling_notes(plan),
         *plan.task.describe(plan.base, plan.config, plan.manifest),
         *conversion_notes(plan.manifest),
@@ -35,4 +37,6 @@ def _labelling_notes(plan: Plan) -> list[str]:
         lines.append(f"The labeller {job.name} learns from the images too, for later steps.")
     elif count := plan.record.settings.get("unlabelled_images"):
         lines.append(f"{count} of the training images are unlabelled, and only keep the old {plan.task.nouns}.")
+    elif count := plan.record.settings.get("photos"):
+        lines.append(f"The step rehearses on {count} unlabelled images.")
     return lines

@@ -21,6 +21,7 @@ from mmikl.engine.hosts import host_scope
 from mmikl.engine.networks import load_network
 from mmikl.engine.options import StepOptions
 from mmikl.engine.point_task import PointTask, noting_empty
+from mmikl.engine.recipe import Recipe, Situation
 from mmikl.engine.schedule import Schedule
 from mmikl.engine.task import ConfigData, Framing, Model
 from mmikl.errors import InputError, listing
@@ -94,8 +95,8 @@ class AgentTask(PointTask):
             raise InputError("An agent's prompts are of one scale, so it keeps its own. Drop --input-size.")
         return config | dict(working_side=max(size))
 
-    def schedule(self, labels: Labels, config: ConfigData, first: bool, device: torch.device) -> Schedule:
-        return Schedule(epochs=100 if device.type == "cuda" else 30, batch_size=128, lr=2e-3)
+    def recipe(self, given: Situation) -> Recipe:
+        return Recipe(Schedule(epochs=100 if given.device.type == "cuda" else 30, batch_size=128, lr=2e-3), given.parts)
 
     def step_config(
         self,

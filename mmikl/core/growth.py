@@ -1,6 +1,8 @@
 """Carries an old model's tensors into a model that has more labels."""
 
+from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 from torch import Tensor
 
@@ -32,3 +34,16 @@ def grow_state(
 ) -> dict[str, Tensor]:
     """The old state, with each tensor that has rows per label filled up from ``fresh``."""
     return {**old, **{key: grow_rows(old[key], fresh[key], old_rows[key], new_rows[key]) for key in new_rows}}
+
+
+def only_rows(state: Mapping[str, Tensor], rows: RowNames, wanted: RowNames) -> dict[str, Tensor]:
+    """The state of a model with fewer labels: each tensor that has ``rows`` keeps those that are ``wanted``."""
+    fewer = {key: state[key][kept_rows(wanted[key], rows[key])] for key in rows}
+    return with_versions({**state, **fewer}, getattr(state, "_metadata", {}))
+
+
+def with_versions(state: Mapping[str, Tensor], versions: Mapping[str, Any]) -> dict[str, Tensor]:
+    """A state with its modules' version marks, without which the hosts would take it for an older release's."""
+    marked = OrderedDict(state)
+    marked._metadata = OrderedDict(versions)  # type: ignore[attr-defined]
+    return marked

@@ -18,6 +18,7 @@ DEFAULT_SIGMA = 0.05
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 # 'left' or 'right' anywhere, a lone L or R, or the first letter of 'LWrist' and the last of 'wristL'.
 _SIDE = re.compile(r"(?i:left|right)|(?<![A-Za-z])[LRlr](?![a-z])(?![A-Z]{2})|(?<=[a-z])[LR]$")
+_NUMBERED = re.compile(r"\d")
 
 
 def mirrored_name(name: str) -> str | None:
@@ -107,11 +108,13 @@ class LabelSpace:
     def can_flip(self, names: Collection[str]) -> bool:
         """Whether an image labelled for ``names`` alone is still fully labelled in a mirror.
 
-        There must also be a pair among them. Without one, nothing says that the subject is symmetric.
+        With no pair among them, they are taken for the midline of a subject that other pairs show to be symmetric.
+        Numbered points are not, since their names would not say so if they had sides.
         """
         partners = self.partners
-        sided = [name for name in names if name in partners or mirrored_name(name)]
-        return bool(sided) and all(partners.get(name) in names for name in sided)
+        if sided := [name for name in names if name in partners or mirrored_name(name)]:
+            return all(partners.get(name) in names for name in sided)
+        return bool(partners) and not any(_NUMBERED.search(name) for name in names)
 
     def knows_mirror_of(self, name: str) -> bool:
         """Whether a label has a partner, or names no side and came with labels that have one."""

@@ -17,7 +17,10 @@ from mmikl.core.scores import Scores
 from mmikl.core.writing import write_whole
 from mmikl.errors import InputError, first_line, listing
 
-FORMAT = 1
+#: The newest format. A model is stored in the oldest that can hold it, so only one with branches has this one.
+FORMAT = 2
+#: The trait that counts them.
+BRANCHES = "branches"
 CONFIG = "config.py"
 WEIGHTS = "model.pth"
 MANIFEST = "mmikl.json"
@@ -89,14 +92,24 @@ class Manifest:
     history: tuple[StepRecord, ...]
     traits: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def branched(self) -> bool:
+        """Whether it is no stock model, but several heads on one backbone."""
+        return BRANCHES in self.traits
+
+    @property
+    def format(self) -> int:
+        return 2 if self.branched else 1
+
     def write(self, folder: Path) -> None:
-        text = json.dumps({"format": FORMAT, **asdict(self)}, indent=1, ensure_ascii=False, allow_nan=False)
+        text = json.dumps({"format": self.format, **asdict(self)}, indent=1, ensure_ascii=False, allow_nan=False)
         write_whole(folder / MANIFEST, text)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Manifest:
         _check(stored, dict(task=str, history=list[dict], traits=dict))
         _check(stored["labels"], _LABEL_FORMS)
+        _check(stored["traits"], {BRANCHES: int | None})
         history, labels = tuple(map(StepRecord.from_json, stored["history"])), LabelSpace.from_json(stored["labels"])
         linked = {name for pair in (*labels.flip_pairs, *labels.skeleton) for name in pair}
         if not (labels.names and linked <= set(labels.names) == set(labels.colours) == set(labels.sigmas)):
@@ -116,7 +129,9 @@ class Manifest:
         try:
             stored = json.loads(path.read_bytes())
             if stored["format"] > FORMAT:
-                raise InputError(f"{path} has format {stored['format']}; this mmikl reads {FORMAT}. Upgrade mmikl.")
+                raise InputError(
+                    f"{path} has format {stored['format']}; this mmikl reads up to {FORMAT}. Upgrade mmikl."
+                )
             return cls.from_json(stored)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise damaged(folder, first_line(error)) from error

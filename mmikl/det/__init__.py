@@ -1,5 +1,6 @@
 """Detection, on top of MMDetection. Importing this package registers its parts."""
 
+from mmikl.det.branched import BranchedDetector  # noqa: F401  # registered for the configs of format 2
 from mmikl.det.dataset import BoxDataset
 from mmikl.det.detectors import (
     IncrementalCascadeRCNN,
@@ -7,9 +8,10 @@ from mmikl.det.detectors import (
     IncrementalFasterRCNN,
     IncrementalRetinaNet,
     IncrementalRTMDet,
+    IncrementalYOLOX,
     OneStageStudent,
 )
-from mmikl.det.methods import ILOD, MMA, GMPseudo, Projection, Pseudo, Recall
+from mmikl.det.methods import ILOD, MMA, GMPseudo, Imitate, Projection, Pseudo, Recall, Rehearse
 from mmikl.det.task import DetectionTask  # noqa: F401  # registered, and not public
 
 __all__ = [
@@ -17,13 +19,16 @@ __all__ = [
     "MMA",
     "BoxDataset",
     "GMPseudo",
+    "Imitate",
     "IncrementalCascadeRCNN",
     "IncrementalDetector",
     "IncrementalFasterRCNN",
     "IncrementalRTMDet",
     "IncrementalRetinaNet",
+    "IncrementalYOLOX",
     "OneStageStudent",
     "Projection",
     "Pseudo",
     "Recall",
+    "Rehearse",
 ]

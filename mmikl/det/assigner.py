@@ -6,6 +6,11 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 
+def inside_boxes(points: Tensor, boxes: Tensor) -> Tensor:
+    """(N, 2) points and (M, 4) boxes to (N, M)."""
+    return ((points[:, None] >= boxes[:, :2]) & (points[:, None] <= boxes[:, 2:])).all(2)
+
+
 class UnknownAwareAssigner:
     """Wraps a host's assigner. A candidate that ``judge`` would not call background for an ignored box is unsampled.
 
@@ -30,5 +35,4 @@ class PointsAwareAssigner(UnknownAwareAssigner):
     """For a head whose candidates are points. Any point inside a box may be the one that finds it."""
 
     def _unknown(self, candidates: InstanceData, ignored: InstanceData) -> Tensor:
-        points, boxes = candidates.priors[:, None, :2], ignored.bboxes[None]
-        return ((points >= boxes[..., :2]) & (points <= boxes[..., 2:])).all(2).any(1)
+        return inside_boxes(candidates.priors[:, :2], ignored.bboxes).any(1)

@@ -2,21 +2,20 @@
 
 import math
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmikl.core.config_text import own_imports, with_overrides
+from mmikl.core.config_text import own_imports
 from mmikl.core.label_space import LabelSpace, mirrored_name
 from mmikl.det.detectors.base import IncrementalDetector, kind, student_for
-from mmikl.engine.choosing import short_type
 from mmikl.engine.networks import without_pretraining
 from mmikl.engine.options import StepOptions
 from mmikl.engine.pipelines import caching_pixels, prediction_pipeline, trains_flipped
 from mmikl.engine.task import ConfigData
 from mmikl.errors import InputError
-from mmikl.registry import METHODS
 
-_LARGEST_STRIDE = 32
+_USUAL_STRIDE = 32
 _STOCK_META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip", "flip_direction")
 _META_KEYS = (*_STOCK_META_KEYS, "homography_matrix", "unlabelled")
 
@@ -46,15 +45,22 @@ def class_count(part: Any) -> int | None:
     return next(filter(None, map(class_count, inner)), None)
 
 
+def _largest_stride(model: ConfigData) -> int:
+    """What the sides of an image that the pipeline pads must be multiples of."""
+    head = model.get("bbox_head") or {}
+    strides = head.get("strides") or head.get("anchor_generator", {}).get("strides") or ()
+    return max([_USUAL_STRIDE, *(stride for stride in strides if isinstance(stride, int))])
+
+
 def resized(config: ConfigData, size: tuple[int, int]) -> ConfigData:
     """The config for images that are scaled to fit within ``size``."""
     if min(size) < 64:
         raise InputError(f"--input-size {size[0]}x{size[1]}: each side must be at least 64.")
-    config = deepcopy(config)
+    config, stride = deepcopy(config), _largest_stride(config["model"])
     _resize(config)["scale"] = size
     for step in prediction_pipeline(config):
         if kind(step) == "Pad" and step.get("size"):  # Resize turns the frame to suit the image, so it is a square
-            step["size"] = (math.ceil(max(size) / _LARGEST_STRIDE) * _LARGEST_STRIDE,) * 2
+            step["size"] = (math.ceil(max(size) / stride) * stride,) * 2
     return config
 
 
@@ -71,15 +77,26 @@ def _train_pipeline(config: ConfigData, flip: bool) -> list[ConfigData]:
     return [load, dict(type="LoadAnnotations", with_bbox=True), *steps, dict(type="PackDetInputs")]
 
 
+def _without_other_branches(labels: LabelSpace, model: ConfigData) -> LabelSpace:
+    """The classes of the stock model that a step starts from, and the new ones."""
+    known = set(labels.old[: class_count(model)])
+    return replace(labels, steps=(*(step for step in labels.steps[:-1] if known.issuperset(step)), labels.new))
+
+
 def step_config(
     base: ConfigData, labels: LabelSpace, step: ConfigData, train: Path, val: Path | None, options: StepOptions
 ) -> ConfigData:
-    student = student_of(base)
-    model = student.for_classes(base["model"], len(labels.names)) | dict(type=f"mmikl.{student.__name__}", step=step)
     # A mirror turns a 'left turn' sign into another class.
     flip = options.flip and not labels.flip_pairs and not any(map(mirrored_name, labels.names))
+    student, labels = student_of(base), _without_other_branches(labels, base["model"])
+    model = student.for_classes(base["model"], len(labels.names))
+    model |= dict(type=f"mmikl.{student.__name__}", step=step | dict(labels=labels.steps))
+    (model.get("data_preprocessor") or {}).pop("batch_augments", None)  # a step inherits no augmentation
     dataset = dict(type="mmikl.BoxDataset", metainfo=metainfo(labels), data_prefix=dict(img=""))
     *steps, pack = caching_pixels(_train_pipeline(base, flip))
+    for each in steps:  # a square frame is a third padding, which the head would work through for nothing
+        if kind(each) == "Pad" and each.get("pad_to_square"):
+            steps[steps.index(each)] = each | dict(pad_to_square=False, size_divisor=_largest_stride(model))
     trained = dataset | dict(ann_file=str(train), pipeline=[*steps, pack | dict(meta_keys=_META_KEYS)])
     loader = dict(dataset=trained, batch_sampler=dict(type="mmikl.ShapeBatchSampler"))  # so that little is padding
     config = own_imports(base) | dict(model=model, train_dataloader=loader)
@@ -89,14 +106,6 @@ def step_config(
         mode = "11points" if options.measure == "AP50 (VOC07)" else "area"
         config["test_evaluator"] = dict(type="VOCMetric", metric="mAP", eval_mode=mode)
     return config
-
-
-def rehearsing(config: ConfigData, unlabelled: int) -> ConfigData:
-    """A step's config for a label file whose last ``unlabelled`` images are there for the old classes alone."""
-    parts = config["model"]["step"]["methods"]
-    if not any(getattr(METHODS.get(short_type(part)), "task", None) == "det" for part in parts):
-        raise InputError("This method would take --unlabelled images for background. Leave out one of the two.")
-    return with_overrides(config, {"train_dataloader.dataset.unlabelled": unlabelled})
 
 
 def describe(config: ConfigData) -> list[str]:

@@ -59,16 +59,20 @@ class TeacherPass:
 
 
 class DenseTeacherPass:
-    """A one-stage old model's detections in the batch's own pixels, computed on first use."""
+    """A one-stage old model's maps, and its detections in the batch's own pixels, computed on first use."""
 
     def __init__(self, network: Any, features: tuple[Tensor, ...], samples: list[Any]) -> None:
         self.head, self.features, self.samples = network.bbox_head, features, samples
 
     @cached_property
+    def maps(self) -> Any:
+        return self.head(self.features)
+
+    @cached_property
     def detections(self) -> list[InstanceData]:
         settings = ConfigDict({**self.head.test_cfg, "score_thr": LOWEST_SCORE})
         metas = [sample.metainfo for sample in self.samples]
-        return self.head.predict_by_feat(*self.head(self.features), batch_img_metas=metas, cfg=settings, rescale=False)
+        return self.head.predict_by_feat(*self.maps, batch_img_metas=metas, cfg=settings, rescale=False)
 
 
 def box_head_stages(network: Any) -> list[tuple[int, ...]]:

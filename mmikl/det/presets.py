@@ -1,13 +1,10 @@
-"""Architectures and schedules that need no choices from the user. All are stock Faster R-CNNs."""
+"""Architectures that need no choices from the user. All are stock Faster R-CNNs."""
 
-import math
 from typing import Any
 
 import torch
 
 from mmikl.core.config_text import read_config, with_overrides
-from mmikl.det.detectors.base import student_for
-from mmikl.engine.schedule import Schedule
 from mmikl.errors import InputError
 
 _STOCK = "mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"
@@ -63,14 +60,3 @@ def preset(name: str | None, device: torch.device) -> dict[str, Any]:
     pipeline = [step | dict(scale=scale) if step["type"] == "Resize" else step for step in pipeline]
     model = with_overrides(stock["model"], changes)
     return dict(default_scope="mmdet", model=model, test_dataloader=dict(dataset=dict(pipeline=pipeline)))
-
-
-def default_schedule(images: int, config: dict[str, Any], first: bool, device: torch.device) -> Schedule:
-    """Training time grows with the square root of the data. A deep backbone takes a lower rate."""
-    on_gpu, small = device.type == "cuda", config["model"]["backbone"].get("depth") == 18
-    epochs = round((400 if on_gpu else 110) / math.sqrt(images))
-    # A first model's fresh layers have no statistics to keep. A pretrained backbone keeps its own through norm_eval.
-    batch_norm = "update" if first else "freeze"
-    factors = None if first else student_for(config["model"]).rate_factors()
-    lr = 5e-4 if small else 1e-4
-    return Schedule(min(max(epochs, 6), 100), 4 if on_gpu else 2, lr, batch_norm, lr_multipliers=factors)

@@ -1,6 +1,6 @@
 """Object detection as a task."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 import torch
 
 from mmikl.annotations.records import ImageRecord, Labels
+from mmikl.core.config_text import with_overrides
+from mmikl.core.growth import only_rows
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest
 from mmikl.core.scores import Scores
@@ -15,15 +17,24 @@ from mmikl.core.splits import sample_of
 from mmikl.det import configs, presets, scoring, shapes
 from mmikl.det.boxes import usable_boxes
 from mmikl.det.inference import draw_boxes, predict_boxes
+from mmikl.det.methods import Imitate, Rehearse
+from mmikl.det.recipe import recipe
 from mmikl.det.stock import stock_manifest
+from mmikl.engine.networks import build_network
 from mmikl.engine.options import StepOptions
-from mmikl.engine.schedule import Schedule
+from mmikl.engine.recipe import Recipe, Situation
 from mmikl.engine.task import COMMON_METHODS, HOST_IMPORT, ConfigData, Demo, Framing, Model, Task, image_expression
 from mmikl.errors import InputError, listing
-from mmikl.registry import TASKS
+from mmikl.registry import METHODS, TASKS, short_type
 
 _METHODS: dict[str, list[dict[str, Any]]] = {
-    "keep": [dict(type="mmikl.FreezeEarly", share=0.55), dict(type="mmikl.Recall")],
+    "keep": [
+        dict(type="mmikl.FreezeEarly", share=0.55),
+        dict(type="mmikl.Recall"),
+        dict(type="mmikl.Imitate"),
+        dict(type="mmikl.Rehearse"),
+    ],
+    "lock": [dict(type="mmikl.Lock"), dict(type="mmikl.Rehearse", weight=1.0, share=0.2)],
     "gda": [dict(type="mmikl.GMPseudo"), dict(type="mmikl.Projection")],
     "gm-pseudo": [dict(type="mmikl.GMPseudo")],
     "pseudo": [dict(type="mmikl.Pseudo")],
@@ -45,6 +56,7 @@ class DetectionTask(Task):
     default_method = "keep"
     finds_boxes = True
     rehearses = True
+    branched_type = "mmikl.BranchedDetector"
 
     def fits_labels(self, labels: Labels) -> bool:
         return not labels.keypoints and any(instance.box for _, instance in labels.instances())
@@ -56,7 +68,9 @@ class DetectionTask(Task):
         return configs.student_of(config).abilities
 
     def method_for(self, name: str | None, config: ConfigData) -> str:
-        return name or (self.default_method if "regions" in self.abilities(config) else "gm-pseudo")
+        return name or (
+            self.default_method if {"regions", "a dense head"} & set(self.abilities(config)) else "gm-pseudo"
+        )
 
     def stock_manifest(self, config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:
         return stock_manifest(config, checkpoint, source)
@@ -81,8 +95,8 @@ class DetectionTask(Task):
     def resized(self, config: ConfigData, size: tuple[int, int], trained: bool) -> ConfigData:
         return configs.resized(config, size)
 
-    def schedule(self, labels: Labels, config: ConfigData, first: bool, device: torch.device) -> Schedule:
-        return presets.default_schedule(len(labels.images), config, first, device)
+    def recipe(self, given: Situation) -> Recipe:
+        return recipe(given)
 
     def step_config(
         self,
@@ -98,14 +112,28 @@ class DetectionTask(Task):
     def export_config(self, base: ConfigData, trained: ConfigData, manifest: Manifest) -> ConfigData:
         return configs.export_config(base, trained, manifest.labels)
 
+    def own_branch(
+        self, model: ConfigData, student: ConfigData, weights: dict[str, torch.Tensor]
+    ) -> tuple[ConfigData, dict[str, torch.Tensor]]:
+        network: Any = build_network(student, "The step")
+        labels = network.step.labels
+        own = only_rows(weights, network.row_names(labels.names), network.row_names(labels.new))
+        return network.for_classes(model, len(labels.new)), own
+
     def export_meta(self, manifest: Manifest) -> dict[str, Any]:
         return dict(dataset_meta=configs.metainfo(manifest.labels))
 
     def describe(self, base: ConfigData, config: ConfigData, manifest: Manifest) -> list[str]:
         return configs.describe(config)
 
+    def trains_on_unlabelled(self, parts: Sequence[Mapping[str, Any]]) -> bool:
+        kinds = {METHODS.get(short_type(part)) for part in parts}
+        if not any(getattr(kind, "task", None) == "det" for kind in kinds - {Imitate}):
+            raise InputError("This method would take --unlabelled images for background. Leave out one of the two.")
+        return any(getattr(kind, "task", None) == "det" for kind in kinds - {Imitate, Rehearse})
+
     def rehearsing(self, config: ConfigData, unlabelled: int) -> ConfigData:
-        return configs.rehearsing(config, unlabelled)
+        return with_overrides(config, {"train_dataloader.dataset.unlabelled": unlabelled})
 
     def survey(self, old: Model, labels: Labels, framing: Framing) -> list[str]:
         refined = set(old.labels.names) & set(labels.names)

@@ -1,14 +1,25 @@
-"""What a method's name stands for: its parts, those of them that watch a first step, and its weight."""
+"""What a method's name stands for: its parts, those of them that watch a first step, its recipe and its weight."""
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import torch
+from torch import nn
+
+from mmikl.annotations.records import Labels
 from mmikl.core.config_text import with_overrides
 from mmikl.core.console import note
+from mmikl.core.label_space import LabelSpace
+from mmikl.engine.hosts import host_scope
+from mmikl.engine.networks import build_network
 from mmikl.engine.options import StepOptions
-from mmikl.engine.task import ConfigData, Task, all_tasks
+from mmikl.engine.precision import chosen_precision, is_too_narrow_for_bfloat16
+from mmikl.engine.recipe import Recipe, Situation
+from mmikl.engine.task import ConfigData, Model, Task, all_tasks
 from mmikl.errors import InputError, listing
+from mmikl.methods import Lock
 from mmikl.registry import METHODS, short_type
 
 Parts = Sequence[Mapping[str, Any]]
@@ -62,6 +73,44 @@ def method_configs(task: Task, base: ConfigData, first: bool, options: StepOptio
     if unused := [key for key in extra if key not in map(short_type, parts)]:
         note(f"The options for {listing(unused)} have no effect: {name} has no such part.")
     return name, [dict(part) | extra.get(short_type(part), {}) for part in parts]
+
+
+def chosen_recipe(
+    task: Task,
+    base: ConfigData,
+    network: nn.Module | None,
+    old: Model | None,
+    space: LabelSpace,
+    labels: Labels,
+    options: StepOptions,
+    device: torch.device,
+) -> tuple[str, Recipe]:
+    """The step's method by name, and the task's recipe with whatever the user has set in the place of its choices."""
+
+    def load() -> nn.Module:
+        with host_scope(task.scope):
+            return network if network is not None else build_network(base["model"], "The config")
+
+    branched = bool(old and old.manifest.branched)
+    if branched and options.method is None:
+        options = replace(options, method="lock")
+    method, parts = method_configs(task, base, old is None, options)
+    given = Situation(base, load, old, space, labels, parts, options, device)
+    if branched and not given.has(Lock):
+        raise InputError(
+            f"The model was made by lock and has several branches, so it goes on with lock only. {method} needs a "
+            "stock model, such as the one that was locked."
+        )
+    if given.has(Lock) and old and options.size:
+        raise InputError("--input-size would change the old outputs, which lock never does. Leave it out.")
+    recipe = task.recipe(given)
+    schedule = replace(recipe.schedule, precision=options.precision).overridden(options)
+    reasons = {key: text for key, text in recipe.reasons.items() if getattr(options, key, None) is None}
+    halved = options.precision == "auto" and chosen_precision("auto", device) == "bfloat16"
+    if halved and not task.on_request and is_too_narrow_for_bfloat16(given.network.backbone):
+        schedule = replace(schedule, precision="float32")
+        reasons["precision"] = "The backbone is too narrow to gain from bfloat16."
+    return method, replace(recipe, schedule=schedule, reasons=reasons)
 
 
 def weights_of(parts: Parts, method_options: Mapping[str, Any]) -> dict[str, float]:

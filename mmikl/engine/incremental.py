@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,8 +12,16 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmikl.core.growth import RowNames, grow_state
 from mmikl.core.label_space import LabelSpace
+from mmikl.engine.branches import stock_network
 from mmikl.engine.networks import load_network
-from mmikl.engine.precision import PRECISIONS, chosen_layout, extract_features
+from mmikl.engine.precision import (
+    PRECISIONS,
+    chosen_layout,
+    chosen_precision,
+    extract_features,
+    fuse_activations,
+    under_amp,
+)
 from mmikl.errors import InputError
 from mmikl.methods import Batch, Method, Outputs, Step
 from mmikl.registry import METHODS, built, short_type
@@ -41,11 +50,6 @@ def build_methods(
     return methods
 
 
-def flattened(outputs: Any) -> Tensor:
-    """Nested tensors as one vector of float32."""
-    return outputs.float().flatten() if isinstance(outputs, Tensor) else torch.cat(list(map(flattened, outputs)))
-
-
 class IncrementalModel(BaseModel):
     """Mixed in ahead of a host's model class. It adds no module, so checkpoint keys stay stock."""
 
@@ -56,8 +60,11 @@ class IncrementalModel(BaseModel):
     freeze_batch_norm = False
     #: The names of the modules that stay as the teacher's are, and so in eval mode.
     frozen: Sequence[str] = ()
+    #: Whether the old outputs are locked, so that the layers which still learn serve the new labels alone.
+    locked = False
     #: What the task's loss is multiplied by to suit the host. A penalty that follows it keeps its weight's meaning.
     loss_unit = 1.0
+    _amp = False
 
     def begin_step(
         self,
@@ -68,17 +75,20 @@ class IncrementalModel(BaseModel):
         epochs: int | None = None,
         precision: str = "float32",
         refined: Sequence[str] = (),
+        photos: Mapping[str, str] | None = None,
     ) -> None:
         """Take the model config's ``step``. Call it at the end of ``__init__``.
 
         Args:
             labels: The names that each step has brought, this one's last.
-            teacher: The old model's ``config`` and ``weights``, and ``trusted`` if those may run code.
+            teacher: The old model's ``config`` and ``weights``, ``trusted`` if those may run code, and
+                of a branched model the ``branch`` to start from.
             methods: Configs for the ``METHODS`` registry.
             batch_norm: ``'update'`` or ``'freeze'`` the student's running statistics.
             epochs: The budget that methods take their preparation from; by default, the runner's ``max_epochs``.
             precision: Of both backbones in training: ``'float32'``, ``'bfloat16'`` or ``'auto'``.
             refined: The old labels that the data marks too.
+            photos: Its ``ann_file`` is a COCO file that lists unlabelled images, for methods to rehearse on.
         """
         space = LabelSpace(tuple(map(tuple, labels)))
         if bool(space.old) != (teacher is not None):
@@ -90,20 +100,36 @@ class IncrementalModel(BaseModel):
 
         def load_teacher() -> nn.Module:
             assert teacher is not None, "a first step has no teacher"
-            return load_network(**teacher).to(memory_format=self.layout)
+            network = load_network(**{key: value for key, value in teacher.items() if key != "branch"})
+            network = stock_network(network, teacher.get("branch", 0))
+            return fuse_activations(network).to(memory_format=self.layout)
 
         parts = build_methods(methods, self.task, self.abilities, teacher is not None)
         self.freeze_batch_norm = batch_norm == "freeze" or any(part.freezes_batch_norm for part in parts)
         self.precision = precision
-        self.step = Step(self, space, parts, load_teacher, epochs, refined)
+        self.step = Step(
+            self, space, parts, load_teacher, epochs, refined, Path(photos["ann_file"]) if photos else None
+        )
         self.layout = chosen_layout(self)
-        nn.Module.to(self, memory_format=self.layout)
+        nn.Module.to(fuse_activations(self), memory_format=self.layout)
         for method in self.step.methods:
             method.configure(self.step)
 
     def features(self, network: Any, batch: Batch) -> Any:
         """The maps that enter the head of ``network``, which is this model or its teacher."""
-        return extract_features(network, batch.inputs.contiguous(memory_format=self.layout), self.precision)
+        precision = chosen_precision(self.precision, batch.inputs.device, self._amp)
+        return extract_features(network, batch.inputs.contiguous(memory_format=self.layout), precision)
+
+    def freeze(self, modules: Sequence[str]) -> None:
+        """Keep the named modules as they are, BatchNorm statistics included."""
+        self.frozen = [*self.frozen, *modules]
+        for name in modules:
+            self.get_submodule(name).requires_grad_(False).eval()
+
+    def lock(self) -> None:
+        """Freeze what the new labels share with the old ones."""
+        self.locked = True
+        self.freeze(["backbone"])
 
     @abstractmethod
     def row_names(self, labels: Sequence[str]) -> RowNames:
@@ -128,11 +154,14 @@ class IncrementalModel(BaseModel):
     def init_weights(self) -> None:
         """Initialise as the host does, then take over every tensor of the old model."""
         super().init_weights()
+        if self.step.labels.old:
+            self.take_over(self.step.load_teacher())
+
+    def take_over(self, teacher: Any) -> None:
+        """Copy the old model's tensors into this one's, and leave the new labels' rows as they are."""
         labels = self.step.labels
-        if labels.old:
-            old = self.step.load_teacher().state_dict()
-            grown = grow_state(old, self.state_dict(), self.row_names(labels.old), self.row_names(labels.names))
-            self.load_state_dict(grown, strict=True)
+        rows = self.row_names(labels.old), self.row_names(labels.names)
+        self.load_state_dict(grow_state(teacher.state_dict(), self.state_dict(), *rows), strict=True)
 
     def train(self, mode: bool = True) -> "IncrementalModel":
         super().train(mode)
@@ -145,4 +174,7 @@ class IncrementalModel(BaseModel):
         return self
 
     def loss(self, inputs: Tensor, data_samples: list[Any]) -> dict[str, Tensor]:
-        return self.step.losses(Batch(inputs, data_samples))
+        """``AmpOptimWrapper`` autocasts all of this. That is switched off here, and on again for the backbones."""
+        self._amp = under_amp(inputs.device)
+        with torch.autocast(inputs.device.type, enabled=False):
+            return self.step.losses(Batch(inputs, data_samples))

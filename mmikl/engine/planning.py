@@ -1,5 +1,6 @@
 """Turns a model, labels and options into one plain MMEngine config, or refuses them before any training."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from mmikl.annotations.coco import to_coco
 from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.core.config_text import config_text, read_config
-from mmikl.core.model_dir import Manifest, StepRecord
-from mmikl.engine.choosing import method_configs
+from mmikl.core.model_dir import BRANCHES, Manifest, StepRecord
+from mmikl.engine.branches import stock_config, stock_network
+from mmikl.engine.choosing import chosen_recipe
 from mmikl.engine.digests import labels_digest, step_digest
 from mmikl.engine.hosts import check_amp, choose_device, host_scope
 from mmikl.engine.labelling import Labelling, Unlabelled, joined
@@ -24,12 +27,13 @@ from mmikl.engine.precision import PRECISIONS, chosen_precision
 from mmikl.engine.runtime import with_runtime
 from mmikl.engine.step_labels import grown_space, train_and_val
 from mmikl.engine.task import ConfigData, Framing, Model, Task
-from mmikl.engine.unlabelled import plan_labelling, rehearsed_images
+from mmikl.engine.unlabelled import plan_labelling, rehearsal_shares, rehearsed_images
 from mmikl.errors import InputError
 
 STEP_CONFIG = "step.py"
 TRAIN_LABELS = "train.json"
 VAL_LABELS = "val.json"
+PHOTOS = "photos.json"
 MODEL_LABELS = "model-labelled.json"
 # Where labels are so scarce that a labeller is called in, a score on one or two images is not worth their loss.
 _FEWEST_HELD_OUT = 3
@@ -46,6 +50,7 @@ class Plan:
         files: The text of each file that the run needs in ``work``.
         train: With the instances that ``labelling`` is to mark, still without their points.
         held_out: The images that ``val`` took from the step's own labels.
+        reasons: For what the recipe has chosen.
     """
 
     task: Task
@@ -61,6 +66,7 @@ class Plan:
     files: Mapping[str, str]
     labelling: Labelling | None = None
     held_out: tuple[ImageRecord, ...] = ()
+    reasons: tuple[str, ...] = ()
 
     @property
     def record(self) -> StepRecord:
@@ -91,7 +97,7 @@ def plan_step(
     old = start if isinstance(start, Model) else None
     framing = replace(open_framing(options, device), boxes=unlabelled.boxes if unlabelled else None)
     unlabelled = unlabelled.spaced_as(labels) if unlabelled else None
-    task, base, labels = _starting_point(start, labels, options, framing)
+    task, base, labels, network = _starting_point(start, labels, options, framing)
     base = task.resized(base, options.size, old is not None) if options.size else base
     space = grown_space(old, labels, options)
     traits = (old.manifest.traits if old else {}) | task.traits(labels, old)
@@ -101,6 +107,7 @@ def plan_step(
     if conversions := {image.conversion for image in (*labels.images, *more, *rehearsed) if image.conversion}:
         traits["conversions"] = sorted(conversions.union(traits.get("conversions", ())))
     manifest = Manifest(task.name, space, old.manifest.history if old else (), traits)
+    given_images = len(labels.images)
     weighing = bool(more) or any(image.model_labelled for image in labels.images)
     labels, val = train_and_val(task, old, space, labels, val, options, framing, _FEWEST_HELD_OUT if weighing else 1)
     labelled: dict[str, Any] = {}
@@ -108,16 +115,22 @@ def plan_step(
         labelling, labels = replace(labelling, labelled=labels), joined(labels, labelling.unlabelled)
         labelled = dict(labellers=labelling.labellers, unlabelled_images=len(more), rounds=labelling.rounds)
 
-    method, parts = method_configs(task, base, old is None, options)
-    schedule = task.schedule(labels, base, old is None, device).overridden(options)
+    method, recipe = chosen_recipe(task, base, network, old, space, labels, options, device)
+    schedule, parts, options = recipe.schedule, recipe.parts, replace(options, flip=options.flip and recipe.flip)
+    if recipe.branches:
+        manifest = replace(manifest, traits=traits | {BRANCHES: traits.get(BRANCHES, 1) + 1})
+    rehearsed, photos = rehearsal_shares(task, rehearsed, parts, given_images)
     if rehearsed:
         labels, labelled = replace(labels, images=(*labels.images, *rehearsed)), dict(unlabelled_images=len(rehearsed))
     step = dict(labels=space.steps, methods=parts, batch_norm=schedule.batch_norm, epochs=schedule.epochs)
-    step["precision"] = options.precision
+    step["precision"] = schedule.precision
     if old:
         step["teacher"] = dict(config=str(old.config), weights=str(old.weights), trusted=old.trusted)
+        step["teacher"] |= dict(branch=task.origin) if old.manifest.branched else {}
     if options.refine:
         step["refined"] = list(options.refine)
+    if photos:
+        step["photos"], labelled["photos"] = dict(ann_file=str(work / PHOTOS)), len(photos)
     loading = able_to_load(base, (*labels.images, *(val.images if val else ())))
     config = task.step_config(loading, manifest, step, work / TRAIN_LABELS, work / VAL_LABELS if val else None, options)
     if rehearsed:
@@ -131,6 +144,8 @@ def plan_step(
     files = {TRAIN_LABELS: labels_text(labels), STEP_CONFIG: config_text(config)}
     if val:
         files[VAL_LABELS] = labels_text(val)
+    if photos:
+        files[PHOTOS] = labels_text(Labels("", photos))
     record = StepRecord(
         method=method,
         settings=dict(
@@ -140,21 +155,28 @@ def plan_step(
             batch_size=config["train_dataloader"]["batch_size"],
             lr=config["optim_wrapper"]["optimizer"]["lr"],
             batch_norm=config["model"]["step"]["batch_norm"],
-            precision=chosen_precision(config["model"]["step"]["precision"], device),
+            precision=chosen_precision(config["model"]["step"]["precision"], device, options.amp),
             seed=config["randomness"]["seed"],
             methods=config["model"]["step"]["methods"],
             **labelled,
         ),
         fingerprint=step_digest(
-            config | labelled, (labels, val, labelling.predictions if labelling else None), old.weights if old else None
+            config | labelled | _state_digest(old),
+            (labels, val, labelling.predictions if labelling else None, Labels("", photos) if photos else None),
+            old.weights if old else None,
         ),
         scored_on=labels_digest(val) if val else None,
     )
     manifest = replace(manifest, history=(*manifest.history, record))
     held_out = val.images if val and not given_val else ()
-    return Plan(
-        task, old, base, config, manifest, labels, val, options.measure, framing, work, files, labelling, held_out
-    )
+    reasons = tuple(recipe.reasons.values())
+    extras = labelling, held_out, reasons
+    return Plan(task, old, base, config, manifest, labels, val, options.measure, framing, work, files, *extras)
+
+
+def _state_digest(old: Model | None) -> dict[str, str]:
+    """What the methods kept of the step before shapes this one as the old weights do."""
+    return dict(state=hashlib.sha256(old.method_state.read_bytes()).hexdigest()) if old and old.method_state else {}
 
 
 def labels_text(labels: Labels) -> str:
@@ -165,22 +187,20 @@ def labels_text(labels: Labels) -> str:
 
 def _starting_point(
     start: Model | ConfigData | str | None, labels: Labels, options: StepOptions, framing: Framing
-) -> tuple[Task, ConfigData, Labels]:
+) -> tuple[Task, ConfigData, Labels, nn.Module | None]:
+    """The task, the stock config, the usable labels, and the old model's network."""
     if isinstance(start, Model):
-        base = read_config(start.config)
-        start.task.abilities(base)  # a model that cannot be taught is refused now, and so are weights that do not fit
-        with host_scope(start.task.scope):
-            load_network(start.config, start.weights, start.trusted)
-        return (
-            start.task,
-            base | {"model": without_pretraining(base["model"])},
-            start.task.usable(labels, start, framing),
-        )
+        task, base = start.task, read_config(start.config)
+        base["model"] = without_pretraining(stock_config(base["model"], task.origin))
+        task.abilities(base)  # a model that cannot be taught is refused now, and so are weights that do not fit
+        with host_scope(task.scope):
+            network = stock_network(load_network(start.config, start.weights, start.trusted), task.origin)
+        return task, base, task.usable(labels, start, framing), network
     if isinstance(start, dict) or (start and start.endswith(".py")):
         base = start if isinstance(start, dict) else read_config(start)
         task = task_of_config(base, "The config" if isinstance(start, dict) else start)
         task.abilities(base)
-        return task, base, task.usable(labels, None, framing)
+        return task, base, task.usable(labels, None, framing), None
     task = task_of_labels(labels, start, options.method)
     labels = task.usable(labels, None, framing)
-    return task, task.preset(start, labels, framing.device), labels
+    return task, task.preset(start, labels, framing.device), labels, None

@@ -1,6 +1,5 @@
 """Trains a planned step in its work folder."""
 
-from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from mmengine.runner import Runner
 from torch import Tensor
 
 from mmikl.core.config_text import read_config
+from mmikl.core.growth import with_versions
 from mmikl.engine.allocator import reusing_memory
 from mmikl.engine.hooks import ProgressHook, bare_model
 from mmikl.engine.hosts import first_process, host_scope
@@ -68,8 +68,7 @@ def train_step(plan: Plan) -> Trained:
         runner.train()
         model = bare_model(runner)
         state = model.state_dict()
-        weights = OrderedDict((key, tensor.detach().cpu().contiguous()) for key, tensor in state.items())
-        weights._metadata = state._metadata  # type: ignore[attr-defined]
+        weights = with_versions({key: each.detach().cpu().contiguous() for key, each in state.items()}, state._metadata)
         histories = runner.message_hub.log_scalars.items()
         losses = {key.removeprefix("train/"): h.data[0].tolist() for key, h in histories if "train/loss_" in key}
     if not all(tensor.isfinite().all() for tensor in weights.values()):

@@ -51,6 +51,7 @@ def with_runtime(
     # On a CPU, workers would only take cores from the network.
     workers = min(8, (os.cpu_count() or 1) // get_world_size()) if device.type == "cuda" else 0
     loader = dict(batch_size=schedule.batch_size, num_workers=workers, persistent_workers=False)
+    loader |= dict(pin_memory=True) if device.type == "cuda" else {}
     state = dict(method_state=str(old.method_state)) if old and old.method_state else {}
     config = config | schedule.config(epochs, iterations, options.amp)
     config["train_dataloader"] |= loader | dict(sampler=dict(type="DefaultSampler", shuffle=True))

@@ -32,6 +32,7 @@ class Schedule:
     lr_drops: Sequence[float] | None = None
     warm_up: int = 0
     lr_multipliers: Mapping[str, float] | None = None
+    precision: str = "auto"
 
     def overridden(self, options: StepOptions) -> "Schedule":
         """This schedule, with whatever the user has set."""

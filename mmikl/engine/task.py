@@ -17,7 +17,7 @@ from mmikl.core.model_dir import Manifest
 from mmikl.core.scores import Scores
 from mmikl.engine.labelling import Labelled, Labelling
 from mmikl.engine.options import StepOptions
-from mmikl.engine.schedule import Schedule
+from mmikl.engine.recipe import Recipe, Situation
 from mmikl.errors import InputError
 from mmikl.registry import TASKS
 
@@ -95,6 +95,9 @@ class Task(ABC):
     rehearses: ClassVar[bool] = False
     #: Whether labels that fit another task too come to this one only through its name or one of its own methods.
     on_request: ClassVar[bool] = False
+    #: The type of its models that have several branches, and the branch that a further one is copied from.
+    branched_type: ClassVar[str]
+    origin: ClassVar[int] = 0
 
     @abstractmethod
     def fits_labels(self, labels: Labels) -> bool:
@@ -141,8 +144,8 @@ class Task(ABC):
         """The config at another (width, height) of input. If it is ``trained``, its weights must still fit."""
 
     @abstractmethod
-    def schedule(self, labels: Labels, config: ConfigData, first: bool, device: torch.device) -> Schedule:
-        """The default schedule for this data."""
+    def recipe(self, given: Situation) -> Recipe:
+        """How to train this model on this data, where the user has not said."""
 
     @abstractmethod
     def step_config(
@@ -172,6 +175,10 @@ class Task(ABC):
         """Run those labellers."""
         raise NotImplementedError
 
+    def trains_on_unlabelled(self, parts: Sequence[Mapping[str, Any]]) -> bool:
+        """Whether these methods want rehearsed images among those of each epoch. They may refuse them altogether."""
+        raise NotImplementedError
+
     def rehearsing(self, config: ConfigData, unlabelled: int) -> ConfigData:
         """A step's config, changed so that the new labels are unknown in its last ``unlabelled`` images."""
         raise NotImplementedError
@@ -189,6 +196,12 @@ class Task(ABC):
     ) -> dict[str, Scores]:
         """Scores of the methods' own parts by title, from the ``state`` that they ended the step with."""
         return {}
+
+    def own_branch(
+        self, model: ConfigData, student: ConfigData, weights: dict[str, torch.Tensor]
+    ) -> tuple[ConfigData, dict[str, torch.Tensor]]:
+        """What a branch for the new labels needs of a locked student's stock config and weights."""
+        return model, weights
 
     def export_meta(self, manifest: Manifest) -> dict[str, Any]:
         """What the host expects in a checkpoint's ``meta``."""

@@ -1,6 +1,8 @@
 """Decides what a step does with the images of ``--unlabelled``: have them labelled, or rehearse the old labels."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from mmikl.annotations.records import ImageRecord, Instance, Labels
 from mmikl.core.console import note
@@ -13,6 +15,7 @@ from mmikl.errors import InputError
 
 # More would only lengthen each epoch, and thin out the new labels in it.
 _MOST_REHEARSED_PER_LABELLED = 3
+_MOST_IN_MEMORY = 400
 
 
 def plan_labelling(
@@ -66,7 +69,18 @@ def rehearsed_images(
     if not images.images:
         note(f"Every image in {images.source} is in the label files, so --unlabelled adds nothing.")
         return ()
-    taken = sample_of(images, _MOST_REHEARSED_PER_LABELLED * len(labels.images)).images
-    if len(taken) < len(images.images):
-        note(f"Taking {len(taken)} of the {len(images.images)} unlabelled images, evenly spread.")
-    return taken
+    return images.images
+
+
+def rehearsal_shares(
+    task: Task, images: tuple[ImageRecord, ...], parts: Sequence[Mapping[str, Any]], labelled: int
+) -> tuple[tuple[ImageRecord, ...], tuple[ImageRecord, ...]]:
+    """Of the rehearsed images, those that join each epoch's ``labelled`` ones, and those that methods draw from."""
+    if not images:
+        return (), ()
+    joins, every = task.trains_on_unlabelled(parts), Labels("", images)
+    photos = sample_of(every, _MOST_IN_MEMORY).images
+    taken = sample_of(every, _MOST_REHEARSED_PER_LABELLED * labelled).images if joins else photos
+    if len(taken) < len(images):
+        note(f"Taking {len(taken)} of the {len(images)} unlabelled images, evenly spread.")
+    return taken if joins else (), photos

@@ -6,6 +6,7 @@ from mmikl.methods.context import Batch, Context, Outputs, Tap
 from mmikl.methods.ewc import EWC
 from mmikl.methods.freeze import Freeze
 from mmikl.methods.freeze_early import FreezeEarly
+from mmikl.methods.lock import Lock
 from mmikl.methods.mas import MAS
 from mmikl.methods.rw import RW
 from mmikl.methods.step import Step
@@ -21,6 +22,7 @@ __all__ = [
     "Context",
     "Freeze",
     "FreezeEarly",
+    "Lock",
     "Method",
     "Outputs",
     "Step",

@@ -22,8 +22,8 @@ class Method:
 
     #: The task that the method serves, or None for any.
     task: str | None = None
-    #: What the model must have, or None: ``'heatmaps'``, ``'independent outputs'``, ``'regions'`` that a box head
-    #: classifies, or ``'one box head'``.
+    #: What the model must have, or None: ``'heatmaps'``, ``'independent outputs'``, ``'a head that widens'``,
+    #: ``'regions'`` that a box head classifies, ``'one box head'``, or ``'a dense head'``.
     needs: str | None = None
     #: Whether it needs an old model. One that does not may watch a first step.
     needs_teacher = True

@@ -26,8 +26,8 @@ def early_modules(backbone: nn.Module, share: float) -> list[str]:
     first = next(module for module in backbone.modules() if isinstance(module, nn.Conv2d))
     handles = [module.register_forward_hook(partial(count, name)) for name, module in backbone.named_modules() if name]
     backbone.eval()
-    with torch.no_grad():
-        backbone(first.weight.new_zeros(1, first.in_channels, _PROBE_SIDE, _PROBE_SIDE))
+    with torch.no_grad():  # YOLOX's first layer has more channels than the image, whose pixels it regroups
+        backbone(first.weight.new_zeros(1, 1 if first.in_channels == 1 else 3, _PROBE_SIDE, _PROBE_SIDE))
     for handle in handles:
         handle.remove()
     early = [name for name, done in finished.items() if done <= share * work]
@@ -49,9 +49,8 @@ class FreezeEarly(Method):
 
     def configure(self, step: Step) -> None:
         model = step.model
-        model.frozen = [f"backbone.{name}" for name in early_modules(model.backbone, self.share)]
+        model.freeze([f"backbone.{name}" for name in early_modules(model.backbone, self.share)])
         for name, parameter in model.named_parameters():
-            owner = name.rpartition(".")[0]
             # One that belongs to an enclosing module, such as a position embedding, may enter before the frozen ones.
-            if any(name.startswith(f"{early}.") or early.startswith(f"{owner}.") for early in model.frozen):
+            if any(early.startswith(f"{name.rpartition('.')[0]}.") for early in model.frozen):
                 parameter.requires_grad_(False)

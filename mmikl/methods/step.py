@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ class Step:
         model: The student, an :class:`~mmikl.engine.incremental.IncrementalModel`.
         epochs: The step's whole budget, preparation included.
         refined: The old labels that the step's data marks too.
+        photos: A COCO file that lists the step's unlabelled images, if it has any to rehearse on.
         dataloader, optim_wrapper: The runner's, from the start of training on.
     """
 
@@ -42,6 +44,7 @@ class Step:
         load_teacher: Callable[[], nn.Module],
         epochs: int | None = None,
         refined: Sequence[str] = (),
+        photos: Path | None = None,
     ) -> None:
         self.model = model
         self.labels = labels
@@ -49,6 +52,7 @@ class Step:
         self.load_teacher = load_teacher
         self.epochs = epochs
         self.refined = tuple(refined)
+        self.photos = photos
 
     @property
     def device(self) -> torch.device:

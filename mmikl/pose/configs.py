@@ -5,13 +5,19 @@ from pathlib import Path
 
 from mmikl.core.config_text import own_imports
 from mmikl.core.label_space import LabelSpace
+from mmikl.engine.branches import stock_config
 from mmikl.engine.networks import without_pretraining
 from mmikl.engine.options import StepOptions
 from mmikl.engine.pipelines import caching_pixels, prediction_pipeline, trains_flipped
+from mmikl.engine.recipe import is_part
 from mmikl.engine.task import ConfigData
 from mmikl.errors import InputError, listing
+from mmikl.methods import Lock
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.metainfo import to_metainfo
+from mmikl.pose.methods import Thaw, Widen
+from mmikl.pose.widening import can_widen, widened
+from mmikl.registry import METHODS, built
 
 STRIDE = 32
 _CROP_JITTER = dict(shift_factor=0.08, shift_prob=1.0, scale_factor=(0.8, 1.2), rotate_factor=30.0, rotate_prob=0.8)
@@ -26,7 +32,7 @@ def _kind(config: ConfigData) -> str:
 
 
 def check_config(config: ConfigData, source: str) -> None:
-    model = config["model"]
+    model = stock_config(config["model"], -1)
     if _kind(model) != "TopdownPoseEstimator" or not model.get("head"):
         raise InputError(
             f"{source} has a {_kind(model)}. mmikl teaches a TopdownPoseEstimator "
@@ -71,6 +77,20 @@ def _grown_model(base: ConfigData, labels: LabelSpace, flip: bool) -> ConfigData
     return model | dict(head=adapter_for(model["head"]).for_keypoints(len(labels.names)), test_cfg=test)
 
 
+def flips(labels: LabelSpace, options: StepOptions) -> bool:
+    """Whether a step's images are still fully labelled in a mirror, as far as the names tell."""
+    return (
+        options.flip and labels.can_flip(labels.new or labels.old) and all(map(labels.knows_mirror_of, options.refine))
+    )
+
+
+def _with_new_layers(base: ConfigData, step: ConfigData) -> ConfigData:
+    for widen in (built(METHODS, part) for part in step["methods"] if is_part(part, Widen)):
+        if can_widen(head := base["model"]["head"]):  # if not, the method is refused with the others that do not fit
+            base = base | dict(model=base["model"] | dict(head=widened(head, widen.channels)))
+    return base
+
+
 def step_config(
     base: ConfigData,
     labels: LabelSpace,
@@ -80,8 +100,7 @@ def step_config(
     val: Path | None,
     options: StepOptions,
 ) -> ConfigData:
-    flip = options.flip and labels.can_flip(labels.new or labels.old)
-    flip = flip and all(map(labels.knows_mirror_of, options.refine))
+    flip, base = flips(labels, options), _with_new_layers(base, step)
     model: ConfigData = _grown_model(base, labels, flip) | dict(type="mmikl.IncrementalPoseEstimator", step=step)
     model["head"] |= adapter_for(model["head"]).training_loss()
     dataset = dict(type="mmikl.KeypointDataset", metainfo=to_metainfo(labels))
@@ -89,6 +108,8 @@ def step_config(
     config = own_imports(base) | dict(
         model=model, train_dataloader=dict(dataset=dataset | dict(ann_file=str(train), pipeline=pipeline))
     )
+    if any(is_part(part, Thaw) for part in step["methods"]):
+        config["find_unused_parameters"] = True  # DDP must not wait for the gradients of a resting backbone
     if val:
         tested = dict(ann_file=str(val), pipeline=prediction_pipeline(base), test_mode=True)
         config["test_dataloader"] = dict(dataset=dataset | tested)
@@ -108,7 +129,7 @@ def describe(base: ConfigData, config: ConfigData, labels: LabelSpace) -> list[s
     """The input size and the flips of a step's config, in words."""
     width, height = config["model"]["head"]["decoder"]["input_size"]
     lines = [f"Input {width}x{height}, {'flipped at random' if trains_flipped(config) else 'never flipped'}."]
-    if not trains_flipped(config) and not set(labels.new) & labels.partners.keys():
+    if not trains_flipped(config) and not set(labels.new) & labels.partners.keys() and not labels.can_flip(labels.new):
         lines.append("The names show no left/right pairs. If there are some, pass --flip-pairs A:B.")
     refined = config["model"]["step"].get("refined", ())
     if unknown := [name for name in refined if not labels.knows_mirror_of(name)]:
@@ -118,7 +139,8 @@ def describe(base: ConfigData, config: ConfigData, labels: LabelSpace) -> list[s
         midline = ", ".join(name for name in trained if name not in labels.partners) or "none"
         lines.append(f"Left/right pairs: {pairs}. On the midline: {midline}. If not, pass --flip-pairs or --no-flip.")
     tested_flipped = (base["model"].get("test_cfg") or {}).get("flip_test")
-    if labels.old and tested_flipped and not config["model"]["test_cfg"]["flip_test"]:
+    locked = any(is_part(part, Lock) for part in config["model"]["step"]["methods"])
+    if labels.old and tested_flipped and not config["model"]["test_cfg"]["flip_test"] and not locked:
         lines.append("The flip test is switched off with it, which moves the old predictions slightly.")
     return lines
 

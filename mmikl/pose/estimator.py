@@ -3,14 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from mmpose.models.pose_estimators import TopdownPoseEstimator
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmikl.core.growth import RowNames
-from mmikl.engine.incremental import IncrementalModel, flattened
+from mmikl.engine.incremental import IncrementalModel
+from mmikl.engine.measures import flattened
 from mmikl.methods import Batch, Outputs
 from mmikl.pose.adapters import adapter_for
+from mmikl.pose.methods import Widen
+from mmikl.pose.widening import abilities_of, take_over, train_new_channels_only
 from mmikl.registry import MODELS
 
 
@@ -20,31 +24,63 @@ class IncrementalPoseEstimator(IncrementalModel, TopdownPoseEstimator):
 
     Args:
         step: The arguments of :meth:`IncrementalModel.begin_step`.
-        head: The old model's stock head. It is widened here.
+        head: The old model's stock head, which gets the new keypoints' rows here. Under ``Widen``, a wider one.
         estimator: The other arguments of ``TopdownPoseEstimator``.
     """
 
     task = "pose"
+    #: Whether the backbone and the neck rest for now, although the optimiser has their parameters.
+    resting = False
 
     def __init__(self, step: Mapping[str, Any], head: Mapping[str, Any], **estimator: Any) -> None:
         adapter = adapter_for(head)
         super().__init__(head=adapter.for_keypoints(sum(map(len, step["labels"]))), **estimator)
-        self.adapter, self.abilities = adapter, adapter.abilities
+        self.adapter, self.abilities = adapter, abilities_of(head)
         self.loss_unit = adapter.loss_unit
         self.begin_step(**step)
 
     def row_names(self, labels: Sequence[str]) -> RowNames:
         return {f"head.{key}": rows for key, rows in self.adapter.row_names(self.head, labels).items()}
 
-    def init_weights(self) -> None:
+    @property
+    def _widening(self) -> Widen | None:
+        return next((method for method in self.step.methods if isinstance(method, Widen)), None)
+
+    @property
+    def _trunk(self) -> list[str]:
+        return ["backbone", "neck"] if self.with_neck else ["backbone"]
+
+    def lock(self) -> None:
+        super().lock()
+        if self._widening:  # the result may be a stock model, which has one neck
+            self.freeze(self._trunk)
+
+    def take_over(self, teacher: Any) -> None:
         """Where a BatchNorm sets the outputs' scale, a new keypoint starts at the mean of the old ones'."""
-        super().init_weights()
+        if self._widening:
+            for name in self._trunk:
+                self.get_submodule(name).load_state_dict(teacher.get_submodule(name).state_dict())
+            masks = take_over(teacher.head, self.head)
+            train_new_channels_only(self.head, masks)
+            self._widening.hold(self.step, masks)
+            return
+        super().take_over(teacher)
         old = len(self.step.labels.old)
-        for key in self.row_names(()) if old else ():
+        for key in self.row_names(()):
             layer, _, name = key.rpartition(".")
             if isinstance(self.get_submodule(layer), _BatchNorm) and name in ("weight", "bias"):
                 rows = self.get_parameter(key).data
                 rows[old:] = rows[:old].mean()
+
+    def train(self, mode: bool = True) -> "IncrementalPoseEstimator":
+        super().train(mode)
+        for name in self._trunk if self.resting else ():
+            self.get_submodule(name).eval()
+        return self
+
+    def features(self, network: Any, batch: Batch) -> Any:
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not self.resting):
+            return super().features(network, batch)
 
     def student_pass(self, batch: Batch) -> Outputs:
         return self.teacher_pass(self, batch)

@@ -10,11 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from mmikl.core.config_text import read_config
+from mmikl.engine.branches import stock_config
 from mmikl.engine.hosts import host_scope
 from mmikl.engine.networks import load_network
 from mmikl.engine.task import Model
 from mmikl.errors import InputError, SetupError, first_line
 from mmikl.pose.adapters import HeadAdapter, adapter_for
+from mmikl.pose.branched import BranchedPoseEstimator
 
 TOLERANCE = 1e-3
 
@@ -27,6 +29,8 @@ class _Bare(nn.Module):
         self.network, self.adapter = network, adapter
 
     def forward(self, crops: Tensor) -> tuple[Tensor, ...]:
+        if isinstance(self.network, BranchedPoseEstimator):
+            return self.network.exported(crops)
         return self.adapter.exported(self.network.head(self.network.extract_feat(crops)))
 
 
@@ -37,7 +41,7 @@ def to_onnx(model: Model) -> tuple[bytes, float]:
         import onnxruntime
     except ImportError as error:
         raise SetupError("Writing ONNX needs two more packages: pip install onnx onnxruntime") from error
-    config = read_config(model.config)["model"]
+    config = stock_config(read_config(model.config)["model"], -1)
     adapter, (width, height) = adapter_for(config["head"]), config["head"]["decoder"]["input_size"]
     preprocessing = config.get("data_preprocessor") or {}
     with host_scope("mmpose"):

@@ -1,4 +1,4 @@
-"""Architectures and schedules that need no choices from the user. All are stock MMPose models."""
+"""Architectures that need no choices from the user. All are stock MMPose models."""
 
 import math
 from statistics import median
@@ -8,9 +8,7 @@ import torch
 
 from mmikl.annotations.records import Labels
 from mmikl.core.config_text import read_config
-from mmikl.engine.schedule import Schedule
 from mmikl.errors import InputError
-from mmikl.pose.adapters import adapter_for
 from mmikl.pose.configs import STRIDE, resized
 from mmikl.pose.instances import crop_padding
 
@@ -66,14 +64,3 @@ def _input_size(labels: Labels, padding: float, most_pixels: int) -> tuple[int, 
     pixels = min(most_pixels, median(box.width * box.height for box in boxes) * padding**2)
     width, height = (max(2, round(math.sqrt(pixels * ratio) / STRIDE)) * STRIDE for ratio in (aspect, 1 / aspect))
     return width, height
-
-
-def default_schedule(samples: int, config: dict[str, Any], first: bool, device: torch.device) -> Schedule:
-    """Training time grows with the square root of the data: a small set needs more epochs, a large one more updates."""
-    on_gpu = device.type == "cuda"
-    epochs = round((1200 if on_gpu else 260) / math.sqrt(samples))
-    batch_size = 4 if samples < 500 else 32 if on_gpu and samples >= 5000 else 8
-    backbone, head = config["model"]["backbone"], adapter_for(config["model"]["head"])
-    # Only a ResNet-18 is known to stand the high rate. MMPose trains its models at 0.0005.
-    lr = 2e-3 if backbone.get("depth") == 18 else 5e-4 if first else 2e-4
-    return Schedule(min(max(epochs, 10), 200), batch_size, lr, lr_multipliers={"head.": head.rate_factors[not first]})

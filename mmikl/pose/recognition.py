@@ -7,6 +7,7 @@ import torch
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.core.config_text import read_config
+from mmikl.engine.branches import stock_config
 from mmikl.engine.task import Model
 from mmikl.errors import InputError
 from mmikl.pose.adapters import adapter_for
@@ -35,7 +36,7 @@ def check_recognition(old: Model, labels: Labels, device: torch.device) -> list[
 
     Returns what else there is to say. A model that is sure of no point in any view may just be barely trained.
     """
-    floor = adapter_for(read_config(old.config)["model"]["head"]).confidence_floor
+    floor = adapter_for(stock_config(read_config(old.config)["model"], -1)["head"]).confidence_floor
     if floor is None:
         return []
     pairs = list(labels.instances())

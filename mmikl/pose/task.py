@@ -16,10 +16,9 @@ from mmikl.core.scores import Scores
 from mmikl.engine.labelling import Labelled, Labelling
 from mmikl.engine.options import StepOptions
 from mmikl.engine.point_task import PointTask, noting_empty
-from mmikl.engine.schedule import Schedule
+from mmikl.engine.recipe import Recipe, Situation
 from mmikl.engine.task import COMMON_METHODS, HOST_IMPORT, ConfigData, Demo, Framing, Model, image_expression
 from mmikl.pose import configs, figures, presets
-from mmikl.pose.adapters import adapter_for
 from mmikl.pose.drawing import draw_keypoints
 from mmikl.pose.framing import detected, subject_classes
 from mmikl.pose.inference import predict_keypoints
@@ -27,12 +26,15 @@ from mmikl.pose.instances import fills_images, usable_instances, with_boxes
 from mmikl.pose.lowshot.chain import chosen_labellers, run_labellers
 from mmikl.pose.methods.association_scores import association_scores
 from mmikl.pose.onnx_export import to_onnx
+from mmikl.pose.recipe import recipe
 from mmikl.pose.recognition import check_recognition
 from mmikl.pose.stock import stock_manifest
+from mmikl.pose.widening import abilities_of
 from mmikl.registry import TASKS
 
 _METHODS: dict[str, list[dict[str, Any]]] = {
-    "keep": [dict(type="mmikl.FreezeEarly"), dict(type="mmikl.Follow")],
+    "keep": [dict(type=f"mmikl.{part}") for part in ("FreezeEarly", "Widen", "Thaw", "Follow")],
+    "lock": [dict(type="mmikl.Lock"), dict(type="mmikl.Widen")],
     "kamp": [dict(type="mmikl.KSD"), dict(type="mmikl.KANet")],
     "ksd": [dict(type="mmikl.KSD")],
     "lwf": [dict(type="mmikl.LwF")],
@@ -57,12 +59,14 @@ class PoseTask(PointTask):
     nouns = "keypoints"
     methods = _METHODS
     default_method = "keep"
+    branched_type = "mmikl.BranchedPoseEstimator"
+    origin = -1  # its head already has a row for every old keypoint
 
     def check_config(self, config: ConfigData, source: str) -> None:
         configs.check_config(config, source)
 
     def abilities(self, config: ConfigData) -> tuple[str, ...]:
-        return adapter_for(config["model"]["head"]).abilities
+        return abilities_of(config["model"]["head"])
 
     def method_for(self, name: str | None, config: ConfigData) -> str:
         if name not in (None, "keep", "kamp") or "heatmaps" in self.abilities(config):
@@ -91,8 +95,8 @@ class PoseTask(PointTask):
     def resized(self, config: ConfigData, size: tuple[int, int], trained: bool) -> ConfigData:
         return configs.resized(config, size, trained)
 
-    def schedule(self, labels: Labels, config: ConfigData, first: bool, device: torch.device) -> Schedule:
-        return presets.default_schedule(self.sample_count(labels), config, first, device)
+    def recipe(self, given: Situation) -> Recipe:
+        return recipe(given)
 
     def step_config(
         self,

@@ -3,6 +3,7 @@
 from mmikl.det.detectors.base import IncrementalDetector, student_for
 from mmikl.det.detectors.one_stage import IncrementalRetinaNet, IncrementalRTMDet, OneStageStudent
 from mmikl.det.detectors.two_stage import IncrementalCascadeRCNN, IncrementalFasterRCNN
+from mmikl.det.detectors.yolox import IncrementalYOLOX
 
 __all__ = [
     "IncrementalCascadeRCNN",
@@ -10,6 +11,7 @@ __all__ = [
     "IncrementalFasterRCNN",
     "IncrementalRTMDet",
     "IncrementalRetinaNet",
+    "IncrementalYOLOX",
     "OneStageStudent",
     "student_for",
 ]

@@ -14,8 +14,9 @@ from torch import Tensor
 from mmikl.core.growth import RowNames
 from mmikl.det.assigner import UnknownAwareAssigner
 from mmikl.det.detectors.base import NO_CHANCE, IncrementalDetector, is_unlabelled, wrong_part
+from mmikl.det.distances import by_place
 from mmikl.det.passes import SampledRois, StudentPass, TeacherPass, box_head_outputs, box_head_stages
-from mmikl.engine.incremental import flattened
+from mmikl.engine.measures import flattened
 from mmikl.methods import Batch, Outputs
 from mmikl.registry import MODELS
 
@@ -79,7 +80,13 @@ class TwoStageStudent(IncrementalDetector):
             by_class[old:total] = by_class[:old].mean(0)
 
     def _with_new_unknown(self, logits: Tensor, sampled: list[Any], batch: Batch) -> Tensor:
-        """In an unlabelled image a new object is as good as background, so the two count as one class."""
+        """In an unlabelled image a new object is as good as background, so the two count as one class.
+
+        A locked step's branch has no old classes.
+        """
+        if self.locked:
+            old = torch.arange(logits.shape[1], device=logits.device) < len(self.step.labels.old)
+            logits = logits.masked_fill(old, NO_CHANCE)
         flags = [is_unlabelled(sample) for sample in batch.samples]
         if not any(flags):
             return logits
@@ -137,14 +144,10 @@ class TwoStageStudent(IncrementalDetector):
             if is_unlabelled(sample):  # any other anchor may lie on a new object
                 weights[index] *= labels[index] == _OLD_OBJECT
         labels, weights, targets, box_weights = (each.flatten(0, 1) for each in (labels, weights, targets, box_weights))
-
-        def flat(maps: list[Tensor], width: int) -> Tensor:
-            return torch.cat([level.permute(0, 2, 3, 1).reshape(len(level), -1, width) for level in maps], 1).flatten(
-                0, 1
-            )
-
         sampled, old = weights > 0, labels == _OLD_OBJECT
-        logits, shifts = flat(scores, rpn.cls_out_channels)[sampled], flat(deltas, 4)[sampled]
+        logits, shifts = (
+            by_place(*each).flatten(0, 1)[sampled] for each in ((scores, rpn.cls_out_channels), (deltas, 4))
+        )
         unreduced = dict(reduction_override="none")
         class_losses = rpn.loss_cls(logits, labels.masked_fill(old, 0)[sampled], weights[sampled], **unreduced)
         box_losses = rpn.loss_bbox(shifts, targets[sampled], **unreduced) * box_weights[sampled]

@@ -2,8 +2,10 @@
 
 from mmikl.det.methods.distillation import ILOD, MMA
 from mmikl.det.methods.gm_pseudo import GMPseudo
+from mmikl.det.methods.imitate import Imitate
 from mmikl.det.methods.projection import Projection
 from mmikl.det.methods.pseudo import Pseudo
 from mmikl.det.methods.recall import Recall
+from mmikl.det.methods.rehearse import Rehearse
 
-__all__ = ["ILOD", "MMA", "GMPseudo", "Projection", "Pseudo", "Recall"]
+__all__ = ["ILOD", "MMA", "GMPseudo", "Imitate", "Projection", "Pseudo", "Recall", "Rehearse"]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from mmikl.det.distances import centred_logit_error
 from mmikl.det.passes import box_head_outputs
 from mmikl.methods import Context, Method
 from mmikl.registry import METHODS
@@ -17,12 +18,6 @@ def _both_heads(context: Context) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, 
     boxes = [each[torch.randperm(len(each))[:_DISTILLED]] for each in best]
     student = box_head_outputs(context.step.model, context.student.features, boxes)
     return student, box_head_outputs(context.step.teacher, teacher.features, boxes)
-
-
-def centred_logit_error(student: Tensor, teacher: Tensor) -> Tensor:
-    """Mean squared error between mean-centred logits, over the old classes and the background, which is last."""
-    gap = torch.cat([student[:, : teacher.shape[1] - 1], student[:, -1:]], 1) - teacher
-    return (gap - gap.mean(1, keepdim=True)).square().mean()
 
 
 def unbiased_background_loss(logits: Tensor, old_count: int) -> Tensor:

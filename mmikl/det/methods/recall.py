@@ -11,7 +11,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from mmikl.core.console import track
-from mmikl.det.methods.distillation import centred_logit_error
+from mmikl.det.distances import centred_logit_error
 from mmikl.det.methods.pseudo import Pseudo
 from mmikl.det.passes import box_head_outputs, box_head_stages
 from mmikl.errors import InputError

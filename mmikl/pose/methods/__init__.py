@@ -9,5 +9,7 @@ from mmikl.pose.methods.lwf import LwF
 from mmikl.pose.methods.mse import MSE
 from mmikl.pose.methods.pseudo import PseudoKeypoints
 from mmikl.pose.methods.sfd import SFD
+from mmikl.pose.methods.thaw import Thaw
+from mmikl.pose.methods.widen import Widen
 
-__all__ = ["CPR", "GBD", "KSD", "MSE", "SFD", "Follow", "KANet", "LwF", "PseudoKeypoints"]
+__all__ = ["CPR", "GBD", "KSD", "MSE", "SFD", "Follow", "KANet", "LwF", "PseudoKeypoints", "Thaw", "Widen"]

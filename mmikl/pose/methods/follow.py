@@ -41,6 +41,8 @@ class Follow(Method):
 
     def losses(self, context: Context) -> dict[str, Tensor]:
         step, count, old = context.step, self._count, len(context.step.labels.old)
+        if step.model.resting:  # nothing that the old heatmaps depend on is learning
+            return {}
         seen = Batch(context.batch.inputs[:count], context.batch.samples[:count])
         with self._shared.lent_to(step.teacher):
             teacher = step.teacher_outputs(seen).head

@@ -1,0 +1,47 @@
+"""A detector with several necks and heads on one backbone."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mmdet.models.detectors import BaseDetector
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from mmikl.det.configs import class_count
+from mmikl.engine.branches import Branched
+from mmikl.registry import MODELS
+
+
+@MODELS.register_module()
+class BranchedDetector(Branched, BaseDetector):
+    """What `lock` makes of a detector. It predicts, and is not trained as a whole.
+
+    Each branch finds its own classes, with its own suppression and its own limit on their number. So a new box never
+    displaces an old one.
+
+    Args:
+        branches: Configs of stock detectors without ``backbone``, in the order of their classes.
+    """
+
+    def __init__(self, backbone: Mapping[str, Any], branches: Sequence[Mapping[str, Any]], **detector: Any) -> None:
+        super().__init__(**detector)
+        self.build_branches(backbone, branches)
+        self.counts = [class_count(dict(branch)) or 0 for branch in branches]
+
+    def extract_feat(self, batch_inputs: Tensor) -> Any:
+        return self.backbone(batch_inputs)
+
+    def _forward(self, batch_inputs: Tensor, batch_data_samples: list[Any] | None = None) -> tuple[Any, ...]:
+        maps = self.extract_feat(batch_inputs)
+        return tuple(branch._forward(maps, batch_data_samples) for branch in self.branches)
+
+    def predict(self, batch_inputs: Tensor, batch_data_samples: list[Any], rescale: bool = True) -> list[Any]:
+        maps, found = self.extract_feat(batch_inputs), []
+        for index, branch in enumerate(self.branches):
+            samples = branch.predict(maps, [sample.new() for sample in batch_data_samples], rescale=rescale)
+            first = sum(self.counts[:index])
+            own = (sample.pred_instances for sample in samples)
+            found.append([InstanceData(bboxes=i.bboxes, scores=i.scores, labels=i.labels + first) for i in own])
+        joined = map(InstanceData.cat, map(list, zip(*found, strict=True)))
+        ranked = [each[each.scores.argsort(descending=True, stable=True)] for each in joined]
+        return self.add_pred_to_datasample(batch_data_samples, ranked)

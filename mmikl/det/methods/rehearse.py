@@ -1,0 +1,196 @@
+"""Keeps a detector's old classes on other images than the step's: the user's photos, or images made from the model."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import dist
+from torch import Tensor
+
+from mmikl.annotations.coco import from_coco
+from mmikl.core.console import note
+from mmikl.core.label_space import mirrored_name
+from mmikl.det.distances import feature_distance
+from mmikl.det.methods.pseudo import apart_from
+from mmikl.det.rehearsal import dreams, photos
+from mmikl.det.rehearsal.collage import collage
+from mmikl.det.rehearsal.imitation import dense_imitation, false_alarms, region_imitation
+from mmikl.det.rehearsal.statistics import recording_moments, stored_moments
+from mmikl.det.rehearsal.supply import made_or_recalled, planned_dreams
+from mmikl.engine.measures import largest_stride
+from mmikl.errors import listing
+from mmikl.methods import Batch, Context, Method, Step
+from mmikl.methods.sharing import SharedOutputs
+from mmikl.registry import METHODS
+
+_SURVEYED, _SURE, _SAME_OBJECT, _FEWEST_SIGHTINGS = 100, 0.5, 0.5, 2
+_MEASURED_BATCHES = 16
+_FEATURES = 10.0
+_DREAM_SHARE, _DREAM_SIDES = 0.4, (128, 320)
+
+
+@METHODS.register_module()
+class Rehearse(Method):
+    """In each iteration, the student matches the old model's features and outputs on a collage of other images.
+
+    Those are the step's unlabelled photos. If it has none, and its own images lack an old class, they are dreams:
+    images that are made from the old model. A dream shows no new object, and nor does a photo that is unlike all of
+    the step's images, so the new classes learn not to fire on them. Under ``Lock`` that is all there is to learn.
+
+    Args:
+        weight: Of all its terms.
+        share: The collages' pixels, as a share of the batch's.
+        dreams: The most images to make. There are fewer if making them would take longer than training.
+        negatives: With False, any photo may show a new object.
+    """
+
+    task = "det"
+    weight_option = "weight"
+
+    def __init__(self, weight: float = 2.0, share: float = 0.5, dreams: int = 240, negatives: bool = True) -> None:
+        if not share > 0 or dreams < 0:
+            raise ValueError(
+                f"share is {share} and dreams is {dreams}. The first must be above 0, the second not below."
+            )
+        self.weight, self.share, self.dreams, self.negatives = float(weight), float(share), int(dreams), negatives
+        #: The images that show no new object, and those that may.
+        self._pools: tuple[list[Tensor], list[Tensor]] = [], []
+        #: What the images of earlier steps looked like, by the first class that each brought.
+        self._looks: dict[str, list[Tensor]] = {}
+        self._made: Tensor | None = None
+        self._clear: list[bool] | None = None
+
+    def configure(self, step: Step) -> None:
+        self._step, self._shared = step, SharedOutputs(step.model, step.model.frozen)
+
+    def prepare(self, step: Step) -> None:
+        if step.photos:
+            own, read = self._own_images(step), self._photos()
+            clear = photos.unlike(*(photos.impressions(step.model, step.teacher, each) for each in (own, read)))
+            self._clear = (clear & self.negatives).tolist()
+            self._sort(read)
+            note(
+                f"Rehearsing on {len(read)} photos. {sum(self._clear)} are too unlike the step's to show a new object."
+            )
+        elif self.dreams:
+            self._dream_if_needed(step)
+
+    def _photos(self) -> list[Tensor]:
+        assert self._step.photos is not None
+        listed = from_coco(json.loads(self._step.photos.read_bytes()), str(self._step.photos))
+        return photos.read_photos([image.path for image in listed.images], self._step.model)
+
+    @staticmethod
+    def _own_images(step: Step) -> list[Tensor]:
+        dataset: Any = step.dataloader.dataset
+        paths = [
+            Path(each["img_path"]) for each in map(dataset.get_data_info, range(len(dataset))) if each["instances"]
+        ]
+        return photos.read_photos(paths[:: math.ceil(len(paths) / _SURVEYED)], step.model)
+
+    def _sort(self, read: Sequence[Tensor]) -> None:
+        assert self._clear is not None
+        clear, doubtful = (
+            [p for p, own in zip(read, self._clear, strict=True) if own == kind] for kind in (True, False)
+        )
+        self._pools = clear, [] if self._step.model.locked else doubtful
+
+    def _dream_if_needed(self, step: Step) -> None:
+        assert step.epochs is not None
+        batches = math.ceil(_SURVEYED / (step.dataloader.batch_sampler.batch_size * dist.get_world_size()))
+        sightings, shapes = Counter[int](), []
+        for batch in islice(step.batches(), batches):
+            shapes.append(batch.inputs.shape)
+            for sample, found in zip(batch.samples, step.teacher_outputs(batch).head.detections, strict=True):
+                sure = apart_from(found[found.scores > _SURE], sample.gt_instances.bboxes, _SAME_OBJECT)
+                sightings.update({*sure.labels.tolist(), *sample.gt_instances.labels.tolist()})
+        shards = dist.all_gather_object((sightings, shapes))
+        sightings, shapes = (
+            sum((each for each, _ in shards), Counter()),
+            [shape for _, each in shards for shape in each],
+        )
+        missing = [name for index, name in enumerate(step.labels.old) if sightings[index] < _FEWEST_SIGHTINGS]
+        if not missing:
+            return
+        pixels = sum(shape.numel() / shape[1] for shape in shapes) / len(shapes) * (1 + self.share)
+        pixels *= step.epochs * len(step.dataloader) * dist.get_world_size()
+        longest = max(max(shape[2:]) for shape in shapes)
+        stride = self._stride
+        side = math.ceil(min(max(32 * round(_DREAM_SHARE * longest / 32), _DREAM_SIDES[0]), _DREAM_SIDES[1]) / stride)
+        first, groups = stored_moments(step.teacher), []
+        for names in filter(None, step.labels.steps[:-1]):
+            groups.append(([step.labels.names.index(name) for name in names], self._looks.get(names[0], first)))
+        planned = planned_dreams(groups, side * stride, pixels, self.dreams)
+        note(
+            f"The images hardly show {listing(missing)}, so the step rehearses on {len(planned) * dreams.BATCH} images "
+            "that are made from the old model. Photos of anything, given with --unlabelled, do better."
+        )
+        self._made = made_or_recalled(step.model, step.teacher, planned)
+        self._pools = list(self._made), []
+
+    @cached_property
+    def _stride(self) -> int:
+        return max(32, largest_stride(self._step.teacher))
+
+    def losses(self, context: Context) -> dict[str, Tensor]:
+        if not any(self._pools):
+            return {}
+        step, model = context.step, context.step.model
+        batch, clear = self._collages(context.batch)
+        self._shared.record(*[0 if model.locked else len(clear)] * 2)
+        ours = model.features(model, batch)
+        if model.locked:
+            return {"loss_rehearse": self.weight * false_alarms(step, ours, batch.samples)}
+        with torch.no_grad(), self._shared.lent_to(step.teacher):
+            theirs = model.features(step.teacher, batch)
+        held = [
+            [name not in step.refined if name in step.labels.old else own for name in step.labels.names]
+            for own in clear
+        ]
+        counted = torch.tensor(held, device=batch.inputs.device)
+        if "a dense head" in model.abilities:
+            heads = dense_imitation(step, model.bbox_head(ours), step.teacher.bbox_head(theirs), counted)
+        else:
+            heads = region_imitation(step, ours, theirs, batch.samples, counted) if "regions" in model.abilities else 0
+        return {"loss_rehearse": self.weight * (heads + _FEATURES * feature_distance(ours, theirs))}
+
+    def _collages(self, like: Batch) -> tuple[Batch, list[bool]]:
+        """Their batch, and whether each is sure to show no new object."""
+        step, (clear, doubtful), stride = self._step, self._pools, self._stride
+        count = math.ceil(self.share * len(like.inputs))
+        shrink = math.sqrt(self.share * len(like.inputs) / count)
+        height, width = (stride * max(1, round(shrink * side / stride)) for side in like.inputs.shape[2:])
+        kinds = (torch.rand(count) * (len(clear) + len(doubtful)) < len(clear)).tolist()
+        flip, scale = not any(map(mirrored_name, step.labels.names)), max(like.inputs.shape[2:])
+        made = [collage(clear if kind else doubtful, height, width, scale, flip) for kind in kinds]
+        return dreams.prepared(step.model, torch.stack(made)), kinds
+
+    @torch.no_grad()
+    def finish(self, step: Step) -> None:
+        """Notes what this step's images look like, for a later step's dreams. The frozen BatchNorm has not."""
+        if any(self._pools) and step.labels.new and not step.model.locked:
+            passes = []
+            with recording_moments(step.model) as found:
+                for batch in islice(step.batches(), _MEASURED_BATCHES):
+                    step.model.features(step.model, batch)
+                    passes.append([each.cpu() for each in found])
+            passes = [each for shard in dist.all_gather_object(passes) for each in shard]
+            self._looks[step.labels.new[0]] = [torch.stack(layer).mean(0) for layer in zip(*passes, strict=True)]
+        self._pools, self._made, self._clear = ([], []), None, None  # they must not reach the model directory
+
+    def state_dict(self) -> dict[str, Any]:
+        state = dict(looks=self._looks or None, made=self._made, clear=self._clear)
+        return {key: value for key, value in state.items() if value is not None}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._looks, self._made, self._clear = dict(state.get("looks", {})), state.get("made"), state.get("clear")
+        if self._made is not None:
+            self._pools = list(self._made.cpu()), []
+        elif self._clear is not None:
+            self._sort(self._photos())

@@ -1,0 +1,85 @@
+"""Matches a detector's heads to the old model's, on images that both have seen."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mmikl.det.detectors.base import NO_CHANCE
+from mmikl.det.distances import absence_loss, box_distance, by_place, centred_logit_error, score_divergence
+from mmikl.det.passes import box_head_outputs, box_head_stages
+from mmikl.methods import Step
+
+_PROPOSALS = 32
+_LOGITS = 0.1
+
+
+def dense_imitation(step: Step, ours: Any, theirs: Any, counted: Tensor, mistaken: Tensor | None = None) -> Tensor:
+    """Between two dense heads' outputs: the scores everywhere, and the boxes where the old model sees something.
+
+    Args:
+        counted: (B, K): whether the class is matched in that image. A new class is matched to a score of 0.
+        mistaken: (B, places, old K): where the old model's score is matched as 0 too.
+    """
+    model, old = step.model, len(step.labels.old)
+    targets = model.log_scores(theirs, old).exp() * counted[:, None, :old]
+    targets = targets if mistaken is None else targets.masked_fill(mistaken, 0)
+    scores = model.log_scores(ours, len(step.labels.names))
+    divergence = score_divergence(scores, F.pad(targets, (0, scores.shape[2] - old))) * counted[:, None]
+    seen = targets.amax(2).square()
+    width = ours[1][0].shape[1] // model.anchors
+    boxes = box_distance(by_place(ours[1], width), by_place(theirs[1], width))
+    logits = (by_place(ours[0], scores.shape[2])[..., :old] - by_place(theirs[0], old)).square()
+    logits = (logits * counted[:, None, :old]).mean(2)
+    return (divergence.sum() + ((boxes + _LOGITS * logits) * seen).sum()) / (seen.sum() + len(seen) / 2)
+
+
+def _best_proposals(network: Any, maps: Any, samples: Sequence[Any]) -> list[Tensor]:
+    found = network.rpn_head.predict_by_feat(*maps, batch_img_metas=[sample.metainfo for sample in samples])
+    return [each.bboxes[:_PROPOSALS].detach() for each in found]
+
+
+def region_imitation(step: Step, ours: Any, theirs: Any, samples: Sequence[Any], counted: Tensor) -> Tensor:
+    """Between two RPNs, and between the box heads on the old model's best proposals. It takes both models' features.
+
+    A class that is not ``counted`` (B, K) is as good as background in that image.
+    """
+    model, teacher, old = step.model, step.teacher, len(step.labels.old)
+    with torch.no_grad():
+        maps = teacher.rpn_head(theirs)
+        boxes = _best_proposals(teacher, maps, samples)
+    objects, wanted = by_place(model.rpn_head(ours)[0], 1), by_place(maps[0], 1).sigmoid()
+    total = score_divergence(F.logsigmoid(objects), wanted).sum() / (wanted.sum() + len(samples))
+    known = torch.cat([own.expand(len(each), -1) for own, each in zip(counted, boxes, strict=True)])
+    for stage in box_head_stages(model) if len(known) else ():
+        with torch.no_grad():
+            old_logits, old_deltas = box_head_outputs(teacher, theirs, boxes, *stage)
+        logits, deltas = box_head_outputs(model, ours, boxes, *stage)
+        chances = F.pad(old_logits.softmax(1)[:, :old], (0, known.shape[1] - old))
+        total = total + _softmax_divergence(logits, chances * known, known)
+        if counted[:, :old].all():
+            total = total + _LOGITS * centred_logit_error(logits, old_logits)
+        moved = box_distance(deltas[:, : old_deltas.shape[1]], old_deltas)
+        total = total + (moved * (chances * known)[:, :old]).sum(1).mean()
+    return total
+
+
+def _softmax_divergence(logits: Tensor, chances: Tensor, known: Tensor) -> Tensor:
+    """``chances`` (N, K) are the known classes'. The rest of the probability is the background's and the others'."""
+    log_p = logits.log_softmax(1)
+    rest = log_p.masked_fill(F.pad(known, (0, 1)), NO_CHANCE).logsumexp(1, keepdim=True)
+    targets = torch.cat([chances, (1 - chances.sum(1, keepdim=True)).clamp(min=0)], 1)
+    return (torch.xlogy(targets, targets) - targets * torch.cat([log_p[:, :-1], rest], 1)).sum(1).mean()
+
+
+def false_alarms(step: Step, features: Any, samples: Sequence[Any]) -> Tensor:
+    """The student's loss on images that are known to show no new object."""
+    model, old, count = step.model, len(step.labels.old), len(step.labels.names)
+    if "a dense head" in model.abilities:
+        return absence_loss(model.log_scores(model.bbox_head(features), count)[..., old:]).sum() / len(samples)
+    with torch.no_grad():
+        boxes = _best_proposals(model, model.rpn_head(features), samples)
+    logits = torch.cat([box_head_outputs(model, features, boxes, *stage)[0] for stage in box_head_stages(model)])
+    return -logits[:, old:].log_softmax(1)[:, -1].sum() / max(len(logits), 1)
