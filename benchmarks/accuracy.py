@@ -44,6 +44,8 @@ class Benchmark:
     add: dict[str, Any] = field(default_factory=dict)
     #: Enough for as many updates as all the steps take together.
     joint_epochs: int | None = None
+    #: How many images each later step learns from, if not all.
+    few: int | None = None
 
 
 XRAY = (
@@ -56,6 +58,7 @@ VOC = ["trainval"] * 2, ["aeroplane bicycle bird boat bottle bus car cat chair c
 CHESS = ["trainval"] * 2, ["black-king black-pawn black-rook white-king white-pawn white-rook"], "test"
 BENCHMARKS = {
     "xray": Benchmark(["train", "test2"], [XRAY], "test1", "keep kamp finetune joint", joint_epochs=25),
+    "xray-few": Benchmark(["train", "test2"], [XRAY], "test1", "keep lock", few=20),
     "xray-5step": Benchmark(["train", *["test2"] * 4], XRAY_STEPS, "test1", "keep kamp joint", joint_epochs=57),
     "xray-cgcrl": Benchmark(["train", "test2"], [XRAY], "test1", "cgcrl finetune", dict(method="cgcrl")),
     "people": Benchmark(*PEOPLE, "keep kamp-200 finetune joint", dict(input_size=128), joint_epochs=10),
@@ -144,8 +147,10 @@ class Run:
         options |= dict(method_options=settings(changes.split(","), method)) if changes else {}
         for index, labels in enumerate(files[1:] if method != "first" else [], 1):
             name = f"{method}-{index}-seed{self.seed}"
+            if self.benchmark.few:
+                labels = self.few_of(labels, self.benchmark.few)[0]
             if self.shots:
-                name, (labels, folder) = f"{name}-{self.shots}shot", self.few_of(labels)
+                name, (labels, folder) = f"{name}-{self.shots}shot", self.few_of(labels, self.shots)
                 options |= {} if method == "labelled-only" else dict(unlabelled=folder)
             if "absent" in base:
                 labels, folder = self.without_old_objects(labels, index)
@@ -169,13 +174,12 @@ class Run:
         others = replace(labels, images=tuple(image for image in labels.images if image.name not in showing))
         return self.write(f"{file.stem}-absent", others), self.linked(file)
 
-    def few_of(self, file: Path) -> tuple[Path, Path]:
+    def few_of(self, file: Path, count: int) -> tuple[Path, Path]:
         """A file with a few of a step's images, drawn by the seed, and a folder of links to all of them."""
-        assert self.shots is not None
         labels, folder = read_labels(file), self.linked(file)
-        drawn = random.Random(self.seed).sample(labels.images, self.shots)
+        drawn = random.Random(self.seed).sample(labels.images, count)
         few = replace(labels, images=tuple(image for image in labels.images if image in drawn))
-        return self.write(f"{file.stem}-{self.shots}shot-{self.seed}", few), folder
+        return self.write(f"{file.stem}-{count}shot-{self.seed}", few), folder
 
     def row(self, method: str) -> dict[str, str]:
         """The last model's mean score on each step's labels and on all, and its confidence in the first keypoints."""

@@ -3,7 +3,8 @@
 Every side trains the same model on the same drawn images with the same batch and augmentation, in a process of its
 own. The stock side is as its host ships it. `finetune` is the same work in mmikl's memory layout, precision,
 optimiser and allocator, so what a method gains beyond that is its own. A default method's work before the loop is
-counted in, spread over the shortest default schedule. The cache of decoded images is off; scaling.py shows its
+counted in, spread over the shortest default schedule. A locked detector's negatives are counted, and making them is
+not. The cache of decoded images is off; scaling.py shows its
 memory.
 
     python benchmarks/speed.py --json speed.json
@@ -35,6 +36,7 @@ from mmikl.engine.allocator import reusing_memory
 from mmikl.engine.hosts import choose_device
 from mmikl.engine.opening import open_model
 from mmikl.engine.running import running
+from mmikl.registry import short_type
 
 WARM_UP = 2
 
@@ -133,7 +135,9 @@ class Subject:
 
 # A detector's shortest schedule is 6 epochs, from 336 images on. `add` also surveys 100 of them, from one side of two.
 POSE, DET = Subject(keypoint_files, 4, (192, 256), 1 / 10), Subject(box_files, 2, None, (1 + 100 / 336 / 2) / 6)
-METHODS = {"default-pose": POSE, "kamp": POSE, "default-det": DET, "gda": DET}
+METHODS = {"default-pose": POSE, "lock-pose": POSE, "kamp": POSE, "default-det": DET, "lock-det": DET, "gda": DET}
+# The default where it trains the backbone, and where the images show the old classes. pretrained.py times the rest.
+DEFAULTS = {"default-pose": ("FreezeEarly", "Follow"), "default-det": ("FreezeEarly", "Recall")}
 
 
 def make_configs(subject: Subject, methods: list[str], args: argparse.Namespace, folder: Path) -> dict[str, Any]:
@@ -159,10 +163,16 @@ def make_configs(subject: Subject, methods: list[str], args: argparse.Namespace,
 
     configs = dict(stock=stock, finetune=tuned)
     for method in methods:
-        parts = deepcopy(task.methods[task.default_method if method.startswith("default") else method])
+        name = task.default_method if method in DEFAULTS else method.partition("-")[0]
+        parts = [
+            dict(part) for part in task.methods[name] if method not in DEFAULTS or short_type(part) in DEFAULTS[method]
+        ]
         if method == "gda":  # so that the second backward pass runs even where this teacher finds no old object
             parts = [parts[0], {**parts[1], "split_rpn": True}]
         configs[method] = with_overrides(tuned, {"model.step.methods": parts})
+        if name == "lock":  # its head may be a wider one
+            mmikl.add(first, new, folder / "locked", method=name, **quick)
+            configs[method]["model"] = read_config(folder / "locked.work" / "step.py")["model"]
     return configs
 
 

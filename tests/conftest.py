@@ -28,6 +28,12 @@ settings.load_profile("quick")
 QUICK = dict(epochs=2, batch_size=4, device="cpu", precision="float32")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """The user's cache is neither read nor written."""
+    os.environ["MMIKL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def figures(tmp_path_factory):
     """COCO files of drawn figures: ``upper`` and ``legs`` label one group each, ``test`` both."""

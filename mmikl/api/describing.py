@@ -1,6 +1,6 @@
 """A planned step in words."""
 
-from mmikl.engine.exporting import branch_notes, conversion_notes
+from mmikl.engine.exporting import conversion_notes
 from mmikl.engine.planning import Plan
 
 
@@ -16,7 +16,7 @@ def describe(plan: Plan) -> list[str]:
         f"{settings['epochs']} epochs in batches of {settings['batch_size']} at a peak rate of {settings['lr']:g}, "
         f"on the {'GPU' if plan.device.type == 'cuda' else 'CPU'} in {settings['precision']}.",
         *plan.reasons,
-        *branch_notes(plan.manifest),
+        *plan.manifest.branch_notes,
         *_labelling_notes(plan),
         *plan.task.describe(plan.base, plan.config, plan.manifest),
         *conversion_notes(plan.manifest),

@@ -21,6 +21,8 @@ def run(
         manifest = Manifest.from_json(facts)
         history_table(manifest).print()
         print("Flip pairs:", ", ".join(f"{a}:{b}" for a, b in manifest.labels.flip_pairs) or "none")
+        for line in manifest.branch_notes:
+            print(line)
         return
     lines = facts["versions"] | {"device": facts["device"], "stand-ins": ", ".join(facts["stand_ins"]) or "none"}
     for name, value in (

@@ -98,6 +98,11 @@ class Manifest:
         return BRANCHES in self.traits
 
     @property
+    def branch_notes(self) -> list[str]:
+        count = self.traits.get(BRANCHES)
+        return [f"The model has {count} branches on one backbone, so it is not stock and needs mmikl."] if count else []
+
+    @property
     def format(self) -> int:
         return 2 if self.branched else 1
 

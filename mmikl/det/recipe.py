@@ -6,20 +6,20 @@ from dataclasses import replace
 from typing import Any
 
 from mmikl.det import configs
-from mmikl.det.detectors import OneStageStudent
 from mmikl.det.methods import Imitate, Recall, Rehearse
 from mmikl.engine import measures
 from mmikl.engine.recipe import SHALLOW, Recipe, Situation, is_part, rounded
 from mmikl.engine.schedule import Schedule
-from mmikl.methods import FreezeEarly, Lock
+from mmikl.methods import FreezeEarly, Lock, Whiten
 
 _PROBED, _PROBE_SIDE = 4, 256
 # A network with fewer multiplications for each pixel is slower to learn, and each of its epochs is cheap.
 _SMALL, _LONGER = 10_000, 2
 _HIGH_RATE, _LOCKED_RATE = 5e-4, 1e-3
-# Over the inputs of a class's row, the rate at which a new row catches up within a step.
-_ROW_MOVEMENT = 0.64
 _DENSE_FROZEN_SHARE = 0.2
+_NARROW = 1000  # inputs to a channel
+# The nearer a layer is to the outputs, the less of what the model knows passes through it.
+_GAINS, _LOCKED_GAINS = dict(backbone=1.25, neck=5, bbox_head=30), dict(neck=5, bbox_head=10)
 
 
 def recipe(given: Situation) -> Recipe:
@@ -47,20 +47,23 @@ def recipe(given: Situation) -> Recipe:
         if given.has(Lock):
             lr, reasons["lr"] = rounded(min(3 * lr, _LOCKED_RATE)), f"{reasons['lr']} A new branch stands more."
         schedule = replace(schedule, lr=lr)
-        if issubclass(student, OneStageStudent) and (given.has(Lock) or given.has(Imitate) or not given.parts):
-            row = next(given.network.bbox_head.get_submodule(student.class_layer).parameters())[0]
-            factor = rounded(max(10, _ROW_MOVEMENT / row.numel() / lr))
-            schedule = replace(schedule, lr_multipliers=dict.fromkeys(student.rate_factors(), factor))
-    return Recipe(schedule, _parts(given, student.abilities, reasons), branches=given.has(Lock), reasons=reasons)
+    parts = _parts(given, student.abilities, reasons)
+    if any(is_part(part, Whiten) for part in parts):  # it sets the pace of the class layer with all the others'
+        schedule = replace(schedule, lr_multipliers=None)
+    return Recipe(schedule, parts, branches=given.has(Lock), reasons=reasons)
 
 
 def _parts(given: Situation, abilities: Sequence[str], reasons: dict[str, str]) -> list[Mapping[str, Any]]:
-    parts = list(given.parts)
-    if given.has(Imitate) and given.has(Recall):
-        parts = given.without(Recall if "a dense head" in abilities else Imitate)
+    dense = "a dense head" in abilities
+    narrow = dense and measures.fan_in(given.network.backbone) < _NARROW and not given.options.optimizer
+    parts = given.without(Recall if dense else Imitate, *([] if narrow else [Whiten]))
     if any(is_part(part, Imitate) for part in parts) and "FreezeEarly" not in given.adjusted:
         # A dense head is shallow, so more of what tells new classes apart has to be learned in the backbone.
         parts = [{**part, "share": _DENSE_FROZEN_SHARE} if is_part(part, FreezeEarly) else part for part in parts]
+    if narrow and given.has(Whiten):
+        gains = _LOCKED_GAINS if given.has(Lock) else _GAINS
+        parts = [{"gains": gains, **part} if is_part(part, Whiten) else part for part in parts]
+        reasons["whitening"] = "The updates are whitened, because a network this narrow has few features to spare."
     if given.has(Rehearse) and not given.options.unlabelled:
         reasons["parts"] = "If the images lack an old class, the step also rehearses on images made from the old model."
     return parts

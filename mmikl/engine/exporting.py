@@ -25,13 +25,6 @@ def conversion_notes(manifest: Manifest) -> list[str]:
     return [*lines, "mmikl.read_image(path) does the same, for use with the host."] if lines else []
 
 
-def branch_notes(manifest: Manifest) -> list[str]:
-    if not manifest.branched:
-        return []
-    count = manifest.traits[model_dir.BRANCHES]
-    return [f"The new model has {count} branches on one backbone. It is no stock model, and needs mmikl to run."]
-
-
 def _with_branch(plan: Plan, model: ConfigData, weights: dict[str, Tensor]) -> tuple[ConfigData, dict[str, Tensor]]:
     """The old model's config and weights, as they are, and beside them the part that the step has trained."""
     assert plan.old is not None
@@ -48,7 +41,7 @@ def export(plan: Plan, trained: Trained, folder: Path) -> Model:
     weights = trained.weights
     if plan.manifest.branched:
         config["model"], weights = _with_branch(plan, config["model"], weights)
-    stated = "".join(f"# {line}\n" for line in (*branch_notes(plan.manifest), *conversion_notes(plan.manifest)))
+    stated = "".join(f"# {line}\n" for line in (*plan.manifest.branch_notes, *conversion_notes(plan.manifest)))
     write_whole(folder / model_dir.CONFIG, stated + config_text(config))
     meta = {"mmikl_version": __version__, **plan.task.export_meta(plan.manifest)}
     save_tensors(folder / model_dir.WEIGHTS, {"meta": meta, "state_dict": weights})

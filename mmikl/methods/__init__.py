@@ -11,6 +11,7 @@ from mmikl.methods.mas import MAS
 from mmikl.methods.rw import RW
 from mmikl.methods.step import Step
 from mmikl.methods.wf import WF
+from mmikl.methods.whiten import Whiten
 
 __all__ = [
     "AFEC",
@@ -27,4 +28,5 @@ __all__ = [
     "Outputs",
     "Step",
     "Tap",
+    "Whiten",
 ]

@@ -44,6 +44,8 @@ def test_a_later_step_completes_a_pair():
         ([["left_a"], ["right_a"]], False),  # its mirror image is a label that the step does not own
         ([["sella", "nasion"]], False),
         ([["left_a", "right_a"], ["1", "2"]], False),
+        ([["left_a", "right_a"], ["neck", "head_top"]], True),
+        ([["left_a", "right_a"], ["neck", "left_b"]], False),
     ],
 )
 def test_a_step_flips_only_if_it_owns_both_sides(steps, flips):

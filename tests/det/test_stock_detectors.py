@@ -1,15 +1,23 @@
 """One contract for every detector that mmikl can teach, each from one of MMDetection's own configs, made narrow."""
 
+import math
+
 import pytest
 import torch
+from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torchvision.ops import box_iou
 
 import mmikl
 from mmikl.core.config_text import read_config
+from mmikl.det.distances import feature_distance
+from mmikl.det.rehearsal.dreams import prepared
+from mmikl.det.rehearsal.imitation import dense_imitation, region_imitation
 from mmikl.engine.hosts import host_scope
+from mmikl.engine.measures import flattened
+from mmikl.engine.networks import load_network
 from mmikl.engine.running import running
-from mmikl.methods import Batch
+from mmikl.methods import Batch, Outputs
 from mmikl.methods.context import tapping
 
 RESNET = dict(depth=18, base_channels=8)
@@ -45,8 +53,17 @@ STOCK = {
             bbox_head=dict(in_channels=16, feat_channels=16),
         ),
     ),
+    "yolox": lambda: (
+        "mmdet::yolox/yolox_nano_8xb8-300e_coco.py",
+        dict(
+            backbone=dict(widen_factor=0.125),
+            neck=dict(in_channels=[32, 64, 128], out_channels=16),
+            bbox_head=dict(in_channels=16, feat_channels=16),
+        ),
+    ),
 }
 QUICK = dict(epochs=1, batch_size=4, input_size=128, hold_out=0, device="cpu", precision="float32")
+SMALL_IMAGES = [dict(type="LoadImageFromFile"), dict(type="Resize", scale=(128, 128)), dict(type="PackDetInputs")]
 LATENT = torch.tensor([[32.0, 32, 96, 96]])
 
 
@@ -78,7 +95,7 @@ def test_the_export_reloads_as_the_stock_detector(grown, shapes):
         stock.load_state_dict(torch.load(grown.path / "model.pth", weights_only=True)["state_dict"], strict=True)
         inference_detector(stock, str(shapes.folder / "images/test-000.png"))
     assert stock.dataset_meta["classes"][79:] == ("thing 79", *grown.manifest.labels.new)
-    assert grown.manifest.history[-1].method == ("keep" if hasattr(stock, "roi_head") else "gm-pseudo")
+    assert grown.manifest.history[-1].method == "keep"
 
 
 def test_the_old_classes_keep_their_scores_as_the_head_grows(step):
@@ -103,10 +120,11 @@ def background_gradient(step, batch, latent):
         dense.sampler.num = 10**6  # every anchor that may be a negative is one
     with tapping(model, ["rpn_head" if two_stages else "bbox_head"]) as taps:
         outputs = model.student_pass(batch)
-    (scores, _) = next(iter(taps.values())).output
+    scores, _, *objectness = next(iter(taps.values())).output
+    scores, width = (objectness[0], 1) if objectness else (scores, dense.cls_out_channels)
     gradients = torch.autograd.grad(model.parse_losses(model.task_losses(outputs, batch))[0], scores)
     priors = torch.cat(dense.prior_generator.grid_priors([level.shape[2:] for level in scores], device="cpu"))
-    pushes = torch.cat([g.permute(0, 2, 3, 1).reshape(-1, dense.cls_out_channels) for g in gradients]).abs().sum(1)
+    pushes = torch.cat([g.permute(0, 2, 3, 1).reshape(-1, width) for g in gradients]).abs().sum(1)
     on_it = ((priors - 64).abs().amax(1) < 32) if priors.shape[1] == 2 else box_iou(priors, LATENT)[:, 0] > 0.5
     assert on_it.any() and pushes[~on_it].sum() > 0
     results = [pushes[on_it].sum()]
@@ -157,10 +175,60 @@ def test_an_unlabelled_image_never_pushes_a_new_class_down(step):
     biases = {key: rows for key, rows in biases.items() if key.endswith("bias")}
     for unlabelled in (False, True):
         sample = batch.samples[0].new(metainfo=batch.samples[0].metainfo | dict(unlabelled=unlabelled))
-        sample.gt_instances = sample.gt_instances[:0]
+        # YOLOX trains its classes on objects alone, so there is one, of an old class.
+        sample.gt_instances = InstanceData(bboxes=LATENT, labels=torch.tensor([0]))
         loss = step.task_loss(step.model, Batch(batch.inputs[:1], [sample]))
         gradients = torch.autograd.grad(loss, [step.model.get_parameter(key) for key in biases])
         names = [row[1] if isinstance(row, tuple) else row for rows in biases.values() for row in rows]
         new = torch.tensor([name in step.labels.new for name in names])
         pushes[unlabelled] = torch.cat(gradients)[new].max().item(), torch.cat(gradients)[~new].max().item()
     assert pushes[True][0] <= 0 < min(pushes[True][1], *pushes[False])
+
+
+def test_rehearsal_starts_at_nothing_for_the_old_classes_and_sees_one_of_them_drift(step):
+    model, batch, old = step.model, next(step.batches()), len(step.labels.old)
+    counted = (torch.arange(old + 2) < old).expand(len(batch.samples), -1)
+    ours, theirs = (model.features(network, batch) for network in (model, step.teacher))
+    biases = {key: rows for key, rows in model.row_names(step.labels.names).items() if "cls" in key and "bias" in key}
+
+    def shift(names, amount):
+        for key, rows in biases.items():
+            chosen = [(row[1] if isinstance(row, tuple) else row) in names for row in rows]
+            model.get_parameter(key).data[chosen] += amount
+
+    def distance():
+        if "regions" in model.abilities:
+            return region_imitation(step, ours, theirs, batch.samples, counted).item()
+        return dense_imitation(step, model.bbox_head(ours), step.teacher.bbox_head(theirs), counted).item()
+
+    shift(step.labels.new, -30)
+    assert abs(distance()) < 1e-3 and feature_distance(ours, theirs) < 1e-9
+    shift(step.labels.old[:1], 5)
+    assert distance() > 0.05
+
+
+@pytest.mark.parametrize("name", ["cascade", "retinanet", "yolox"])
+def test_a_locked_detector_gives_its_old_outputs_bit_for_bit(stock_model, shapes, tmp_path, name):
+    config, weights = stock_model(*STOCK[name](), test_dataloader=dict(dataset=dict(pipeline=SMALL_IMAGES)))
+    options = {key: value for key, value in QUICK.items() if key != "input_size"}
+    locked = mmikl.add(config, shapes.new, tmp_path / "new", weights=weights, method="lock", **options)
+    with host_scope("mmdet"):
+        old, new = load_network(config, weights), load_network(locked.path / "config.py", locked.path / "model.pth")
+    batch = prepared(old, 255 * torch.rand(1, 3, 128, 128))
+    assert torch.equal(flattened(old._forward(*batch)), flattened(new._forward(*batch)[0]))
+    assert new.counts == [80, 2]
+
+
+def test_yolox_spares_the_objectness_of_what_only_an_imitated_class_explains(stock_model, shapes, tmp_path):
+    config, weights = stock_model(*STOCK["yolox"]())
+    mmikl.add(config, shapes.new, tmp_path / "new", weights=weights, method="finetune", **QUICK)
+    with running(read_config(tmp_path / "new.work/step.py"), torch.device("cpu")) as runner:
+        model, sample = runner.model, DetDataSample()
+        sample.gt_instances = InstanceData(bboxes=torch.zeros(0, 4), labels=torch.zeros(0, dtype=torch.long))
+        classes = torch.full((1, 82, 1, 1), -20.0)
+        classes[0, 0], classes[0, 80] = 20, 0  # surely the first old class, and by half the first new one
+        maps = [[each] * 3 for each in (classes, torch.zeros(1, 4, 1, 1), torch.zeros(1, 1, 1, 1))]
+        batch, outputs = Batch(torch.zeros(1), [sample]), Outputs((), maps)
+        assert model.task_losses(outputs, batch)["loss_obj"].item() == pytest.approx(-3 * math.log(1 / 2))
+        sample.imitated = torch.arange(82) < 80
+        assert model.task_losses(outputs, batch)["loss_obj"].item() == pytest.approx(-3 * math.log(3 / 4))

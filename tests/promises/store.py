@@ -1,4 +1,4 @@
-"""Writes a very small model of each task in the current format, and what it predicts, into a new folder.
+"""Writes a very small model of each task that has the newest format, and what it predicts, into a new folder.
 
     python tests/promises/store.py tests/promises/format-N
 
@@ -32,12 +32,6 @@ NARROW_DETECTOR = {
     "model.roi_head.bbox_head.fc_out_channels": 8,
     "model.test_cfg.rcnn.max_per_img": 3,
 }
-AGENT = dict(
-    type="mmikl.LandmarkAgent",
-    environment=dict(strides=(6, 2), moves=(4, 1), crop=16, history=1, budget=10),
-    network=dict(width=4, features=8),
-    library=dict(prompts=1),
-)
 
 
 def main(target):
@@ -48,17 +42,14 @@ def main(target):
         boxes = write_shapes(folder / "c.json", 40, OLD_SHAPES, 0), write_shapes(folder / "d.json", 20, NEW_SHAPES, 1)
         detector = with_overrides(presets.preset("tiny", torch.device("cpu")), NARROW_DETECTOR)
         (folder / "det.py").write_text(config_text(detector))
-        (folder / "agent.py").write_text(config_text(dict(default_scope="mmikl", working_side=64, model=AGENT)))
-        brief = dict(epochs=1, cfg_options={"train_dataloader.dataset.length": 80})
-        watched = dict(method=[dict(type="KSD"), dict(type="KANet", min_confidence=0), dict(type="EWC")], epochs=2)
+        narrow = NARROW_POSE | {"model.test_cfg.flip_test": True}  # which the legs, unflipped, cannot share
         jobs = {
-            "pose": (points, dict(arch="tiny", input_size=64, epochs=6, cfg_options=NARROW_POSE), watched),
-            "det": (boxes, dict(arch=str(folder / "det.py"), epochs=2), dict(method="gda", epochs=1)),
-            "cgcrl": (points, dict(arch=str(folder / "agent.py"), **brief), brief),
+            "pose": (points, dict(arch="tiny", input_size=64, epochs=6, cfg_options=narrow), dict(flip=False)),
+            "det": (boxes, dict(arch=str(folder / "det.py"), epochs=2), {}),
         }
         for task, ((old, new), first, second) in jobs.items():
             model = mmikl.train(old, folder / f"{task}0", **QUICK | first)
-            model = mmikl.add(model, new, folder / task, trust_boxes=True, **QUICK | second)
+            model = mmikl.add(model, new, folder / task, method="lock", epochs=2, trust_boxes=True, **QUICK | second)
             shutil.copytree(model, target / task, ignore=shutil.ignore_patterns("report.html"))
             image = shutil.copy(folder / f"images/{new.stem}-000.png", target / f"{task}.png")
             (target / f"{task}.json").write_text(json.dumps(mmikl.predict(model, image, device="cpu")))

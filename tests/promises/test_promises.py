@@ -14,7 +14,8 @@ from mmikl.core.model_dir import FORMAT, Manifest
 from mmikl.report.tables import history_table, step_tables
 
 HERE = Path(__file__).parent
-STORED = [HERE / f"format-{number}" / task for number in range(1, FORMAT + 1) for task in ("pose", "det", "cgcrl")]
+TASKS = {1: ("pose", "det", "cgcrl"), 2: ("pose", "det")}
+STORED = [HERE / f"format-{number}" / task for number in range(1, FORMAT + 1) for task in TASKS[number]]
 each_stored_model = pytest.mark.parametrize("model", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
 
 
@@ -42,14 +43,15 @@ def test_a_stored_model_takes_another_step_and_keeps_its_history(model, figures,
     options |= dict(pose=dict(method="ewc"), cgcrl=dict(cfg_options={"train_dataloader.dataset.length": 128})).get(
         model.name, {}
     )
+    options |= dict(method="lock") if old.branched else {}
     new = mmikl.add(model, labels, tmp_path / "new", **options).manifest
     assert new.history[:-1] == old.history and new.labels.steps[:-1] == old.labels.steps
 
 
-@pytest.mark.parametrize("model", STORED[-3:], ids=lambda path: path.name)
+@each_stored_model
 def test_the_manifest_is_read_whole_and_each_key_is_documented(model, root):
     stored, page = json.loads((model / "mmikl.json").read_text()), (root / "docs/model-directory.md").read_text()
-    assert json.loads(json.dumps(dict(format=FORMAT, **asdict(Manifest.read(model))))) == stored
+    assert json.loads(json.dumps(dict(format=int(model.parent.name[-1]), **asdict(Manifest.read(model))))) == stored
     keys = {*stored, *stored["labels"], *stored["history"][-1], *stored["traits"], *stored["history"][-1]["scores"]}
     assert [key for key in keys if f"`{key}`" not in page] == []
 
@@ -69,7 +71,7 @@ def slots(tree):
             yield from slots(tree[key])
 
 
-@pytest.mark.parametrize("model", STORED[-3:], ids=lambda path: path.name)
+@each_stored_model
 def test_a_damaged_manifest_is_refused_or_can_be_shown(model, tmp_path):
     stored, refused = json.loads((model / "mmikl.json").read_text()), 0
     for parent, key in list(slots(stored)):

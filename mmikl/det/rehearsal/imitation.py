@@ -14,6 +14,8 @@ from mmikl.methods import Step
 
 _PROPOSALS = 32
 _LOGITS = 0.1
+# For each place. It keeps the loss of an image in which the old model sees nothing from dwarfing the others.
+_USUAL_OBJECTS = 0.002
 
 
 def dense_imitation(step: Step, ours: Any, theirs: Any, counted: Tensor, mistaken: Tensor | None = None) -> Tensor:
@@ -33,7 +35,7 @@ def dense_imitation(step: Step, ours: Any, theirs: Any, counted: Tensor, mistake
     boxes = box_distance(by_place(ours[1], width), by_place(theirs[1], width))
     logits = (by_place(ours[0], scores.shape[2])[..., :old] - by_place(theirs[0], old)).square()
     logits = (logits * counted[:, None, :old]).mean(2)
-    return (divergence.sum() + ((boxes + _LOGITS * logits) * seen).sum()) / (seen.sum() + len(seen) / 2)
+    return (divergence.sum() + ((boxes + _LOGITS * logits) * seen).sum()) / (seen.sum() + _USUAL_OBJECTS * seen.numel())
 
 
 def _best_proposals(network: Any, maps: Any, samples: Sequence[Any]) -> list[Tensor]:

@@ -1,0 +1,126 @@
+"""A detector whose new images show none of its old classes: rehearsal, and lock."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+import mmikl
+from mmikl.annotations.coco import to_coco
+from mmikl.annotations.reading import read_labels
+from mmikl.core.checkpoint import read_checkpoint
+from mmikl.det.rehearsal import dreams
+from mmikl.det.rehearsal.imitation import region_imitation
+from mmikl.det.rehearsal.statistics import stored_moments
+from mmikl.det.shapes import NEW_SHAPES, OLD_SHAPES, write_shapes
+
+QUICK = dict(epochs=1, batch_size=2, hold_out=0, device="cpu", precision="float32")
+
+
+@pytest.fixture(scope="module")
+def absent(tmp_path_factory):
+    """New shapes in images from which the old ones have been wiped."""
+    path = write_shapes(tmp_path_factory.mktemp("absent") / "new.json", 24, NEW_SHAPES, seed=4)
+    labels = read_labels(path)
+    for image in labels.images:
+        pixels, wiped = cv2.imread(str(path.parent / image.name)), np.full((128, 128, 3), 225, np.uint8)
+        for left, top, right, bottom in (map(int, each.box.corners) for each in image.instances):
+            wiped[top:bottom, left:right] = pixels[top:bottom, left:right]
+        cv2.imwrite(str(path.parent / image.name), wiped)
+    path.write_text(json.dumps(to_coco(replace(labels, images=tuple(i for i in labels.images if i.instances)))))
+    return path
+
+
+@pytest.fixture
+def photos(shapes, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for path in sorted(shapes.folder.glob("images/old-*"))[:20]:
+        shutil.copy(path, tmp_path / "photos")
+    return tmp_path / "photos"
+
+
+def test_rehearsal_alone_keeps_the_classes_that_fine_tuning_loses(detector, absent, shapes, photos, tmp_path):
+    def old_score(name, **options):
+        model = mmikl.add(detector, absent, tmp_path / name, **QUICK | dict(epochs=4, lr=2e-3), **options)
+        return mmikl.evaluate(model, shapes.test).scores.mean(OLD_SHAPES)
+
+    before = mmikl.evaluate(detector, shapes.test).scores.mean(OLD_SHAPES)
+    assert old_score("plain", method="finetune") < before / 2
+    assert old_score("rehearsed", method=[dict(type="Rehearse")], unlabelled=photos) > before - 10
+
+
+def test_the_old_model_finds_in_a_dream_what_it_was_asked_for(det_runner):
+    with det_runner([]) as runner:
+        step, counts = runner.model.step, []
+        for wanted in range(2):
+            dream = dreams.Dream([wanted], stored_moments(step.teacher), 0, 64, 25)
+            batch = dreams.prepared(step.model, dreams.make(step.model, step.teacher, dream, str).float())
+            found = step.teacher_outputs(batch).head.detections
+            counts.append(torch.cat([each.labels[each.scores > 0.5] for each in found]).bincount(minlength=2).tolist())
+    assert counts[0][0] > 6 + counts[0][1] and counts[1][1] > 6 + counts[1][0]
+
+
+def test_a_new_class_is_pushed_down_only_where_it_cannot_be(det_runner):
+    with det_runner([]) as runner:
+        step, bias, pushes = runner.model.step, runner.model.roi_head.bbox_head.fc_cls.bias, []
+        batch = next(step.batches())
+        ours, theirs = (step.model.features(network, batch) for network in (step.model, step.teacher))
+        for clear in (True, False):
+            counted = torch.tensor([[True, True, clear, clear]] * len(batch.samples))
+            with torch.no_grad():
+                bias[2:4] = bias[4] + 50  # the new classes take every region, from the old classes too
+                bias[:2] += 50 * clear
+            loss = region_imitation(step, ours, theirs, batch.samples, counted)
+            pushes.append(torch.autograd.grad(loss, bias)[0][2:4].sum().item())
+    assert pushes[0] > 0.3 and pushes[1] < pushes[0] - 0.3
+
+
+def test_dreams_are_cached_survive_a_resume_and_stay_out_of_the_model(detector, absent, tmp_path, monkeypatch, capsys):
+    def interrupt(self, runner, *args, **kwargs):
+        if runner.epoch == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setenv("MMIKL_CACHE", str(tmp_path / "cache"))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("mmikl.engine.hooks.FiniteLossHook.after_train_iter", interrupt)
+        mmikl.add(detector, absent, tmp_path / "broken", **QUICK | dict(epochs=2))
+    assert "hardly show 'disc', 'triangle'" in capsys.readouterr().err
+    monkeypatch.setattr("mmikl.det.rehearsal.supply.make", None)
+    models = (
+        mmikl.resume(tmp_path / "broken"),
+        mmikl.add(detector, absent, tmp_path / "whole", **QUICK | dict(epochs=2)),
+    )
+    assert "come from the cache" in capsys.readouterr().err
+    resumed, whole = (read_checkpoint(model.path / "model.pth")["state_dict"] for model in models)
+    assert all(torch.equal(tensor, resumed[key]) for key, tensor in whole.items())
+    assert read_checkpoint(tmp_path / "whole/method_state.pth") == {"Rehearse": {"looks": {"cross": []}}}
+    assert not list((tmp_path / "whole.work").glob("*.pth"))
+
+
+def test_two_processes_share_their_dreams(two_processes, detector, absent):
+    step = dict(model=str(detector.path), labels=str(absent)) | QUICK
+    assert two_processes(step, ["FreezeEarly", "Recall", "Rehearse"]).stderr.count("hardly show") == 1
+
+
+def test_lock_leaves_every_old_box_over_two_steps_and_learns(detector, absent, shapes, command, tmp_path):
+    def boxes(model, classes):
+        found = mmikl.predict(model, shapes.folder / "images/test-000.png", device="cpu")["annotations"]
+        return [(a["category_id"], a["bbox"], a["score"]) for a in found if a["category_id"] <= classes]
+
+    one = mmikl.add(
+        detector, absent, tmp_path / "one", method="lock", ignore=["ring"], **QUICK | dict(epochs=4, lr=2e-3)
+    )
+    two = mmikl.add(one, absent, tmp_path / "two", ignore=["cross"], **QUICK)
+    assert boxes(two, 2) == boxes(detector, 2) != [] and boxes(two, 3) == boxes(one, 3)
+    scores = mmikl.evaluate(two, shapes.test, against=detector)
+    assert scores.scores.main["cross"] > 50 and scores.scores.mean(OLD_SHAPES) == scores.earlier.mean(OLD_SHAPES)
+    assert json.loads((two.path / "mmikl.json").read_text())["format"] == 2
+    exec(two.snippet, found := {})
+    assert found["result"]["labels"]
+    refused = command("add", one.path, absent, "--ignore", "ring", "--refine", "cross", "--out", tmp_path / "no")
+    assert refused.status == 2 and "cannot refine 'cross'" in refused.err
+    assert "Pass the folder" in command("info", two.path / "config.py", "--weights", two.path / "model.pth").err
