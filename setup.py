@@ -7,7 +7,7 @@ from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).parent
 EXTRAS = {
-    "dicom": ["pydicom>=3"],
+    "dicom": ["pydicom>=3", "python-gdcm"],
     "onnx": ["onnx", "onnxruntime"],
     "dino": ["transformers>=4.38"],
     "mha": ["SimpleITK"],

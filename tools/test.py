@@ -20,7 +20,10 @@ def main() -> None:
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
 
     from mmikl.api.configs import test_config
+    from mmikl.core.outputs import check_json_path
 
+    if args.out:
+        check_json_path(args.out, "--out", args.config, None if args.checkpoint.is_dir() else args.checkpoint)
     table, scores = test_config(args.config, args.checkpoint, args.cfg_options, args.work_dir, args.launcher)
     if is_first_process():
         table.print()

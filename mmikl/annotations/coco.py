@@ -48,13 +48,15 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
         used.add(category)
 
     skeletons: dict[str, Skeleton] = {}
+    ignore = set(ignore).difference(*keypoints.values())  # a name that is both means the keypoint
     for key, entry in categories.items():
         if keypoints[key] and key in used and titles[key] not in ignore:
             skeleton = _skeleton(entry, keypoints[key], f"{source}, category {key}")
             if set(skeletons.setdefault(titles[key], skeleton).names) != set(skeleton.names):
                 raise InputError(f"{source}: two categories called {titles[key]!r} differ in keypoints. Rename one.")
     records = tuple(_image(entry, instances[key], f"{source}, image {key}") for key, entry in images.items())
-    labels = with_skeletons(Labels(source, records, tuple(dict.fromkeys(titles.values()))), skeletons)
+    ids = {titles[key]: entry["id"] for key, entry in reversed(categories.items()) if type(entry["id"]) is int}
+    labels = with_skeletons(Labels(source, records, tuple(dict.fromkeys(titles.values())), coco_ids=ids), skeletons)
     if unsure := sum(score < CONFIDENT for score in scores):
         labels = labels.noting(f"leaving out {unsure} of {len(scores)} predicted boxes, which score below {CONFIDENT}.")
     for key, count in unread.items():
@@ -99,6 +101,7 @@ def _image(entry: dict[str, Any], instances: list[Instance], where: str) -> Imag
         size=stated_size(entry.get("width"), entry.get("height"), where),
         spacing=None if spacing is None else positive(spacing, "'pixel_spacing'", where),
         instances=tuple(instances),
+        coco_id=entry["id"] if type(entry["id"]) is int else None,
     )
 
 
@@ -122,15 +125,23 @@ def _instance(entry: dict[str, Any], category: str, names: tuple[str, ...], orig
         for name, score in zip(names, scores, strict=True):
             if name in points and score is not None:
                 points[name] = points[name]._replace(score=number(score, f"the score of {name!r}", where))
-    box, head_size = entry.get("bbox"), entry.get("head_size")
+    box, head_size, area = entry.get("bbox"), entry.get("head_size"), entry.get("area")
+    given = Box(*numbers(box, 4, "'bbox'", where)) if box else None
     return Instance(
         category=category,
-        box=Box(*numbers(box, 4, "'bbox'", where)) if box else None,
+        box=given if given and any(given) else _round_polygons(entry.get("segmentation"), where) or given,
         points=points,
         crowd=bool(number(entry.get("iscrowd") or 0, "'iscrowd'", where)),
         head_size=None if head_size is None else positive(head_size, "'head_size'", where),
         origin=origin,
+        area=area if isinstance(area, int | float) and 0 < area < LARGEST else None,
     )
+
+
+def _round_polygons(segmentation: Any, where: str) -> Box | None:
+    parts = [part for part in segmentation if isinstance(part, list)] if isinstance(segmentation, list) else []
+    flat = [number(value, "'segmentation'", where) for part in parts if len(part) % 2 == 0 for value in part]
+    return Box.around(zip(flat[0::2], flat[1::2], strict=True)) if flat else None
 
 
 def to_coco(labels: Labels, keypoints: Mapping[str, tuple[str, ...]] | None = None) -> dict[str, Any]:
@@ -151,6 +162,11 @@ def to_coco(labels: Labels, keypoints: Mapping[str, tuple[str, ...]] | None = No
             annotations.append(ids | _annotation(instance, own[instance.category]))
     categories = [{"id": number, "name": name, **_layout(labels, own[name])} for name, number in category_ids.items()]
     return {"images": images, "annotations": annotations, "categories": categories}
+
+
+def for_labelling_tools(coco: dict[str, Any]) -> dict[str, Any]:
+    """With the list of polygons that CVAT's importer needs in every annotation."""
+    return coco | {"annotations": [entry | {"segmentation": []} for entry in coco["annotations"]]}
 
 
 def _layout(labels: Labels, names: tuple[str, ...]) -> dict[str, Any]:

@@ -46,11 +46,14 @@ class Collector:
         size: tuple[int, int] | None = None,
         units: Units = "pixels",
         spacing: float | None = None,
+        implied: bool = False,
     ) -> None:
         name = name.replace("\\", "/")
         if name in self._images:
             raise InputError(f"{self.source} labels the image {name!r} twice. Remove or rename one of the two.")
-        self._images[name] = ImageRecord(name, Path(name), size, spacing, tuple(instances), units=units)
+        self._images[name] = ImageRecord(
+            name, Path(name), size, spacing, tuple(instances), units=units, implied=implied
+        )
 
     def remark(self, what: str, origin: str, once: bool = False) -> None:
         """``what`` has ``{}`` where the count goes: ``"leaving out {} masks"``."""
@@ -111,7 +114,10 @@ class Collector:
                 f"instances have {listing(repeats)} more than once. From left to right in the image, they are called "
                 f"{repeats[0]!r}, '{repeats[0]}_2' and so on."
             )
-        used = [category for category in labels.categories if marked[category] and category not in self.hints.ignore]
+        keypoints = tuple(keypoints)
+        declared = (skeleton.names for skeleton in self.skeletons.values())
+        ignored = set(self.hints.ignore).difference(keypoints, *marked.values(), *declared)  # keypoints go first
+        used = [category for category in labels.categories if marked[category] and category not in ignored]
         found = (name for category in used if category not in self.skeletons for name in marked[category])
         names = tuple(dict.fromkeys([*keypoints, *found]))
         shared = Skeleton(tuple(sorted(names, key=int)) if are_numbers(names) else names)

@@ -27,6 +27,8 @@ _HEADINGS = {
     "bottom": "ymax bottom ybr",
     "width": "bboxwidth bboxw boxwidth boxw width w",
     "height": "bboxheight bboxh boxheight boxh height h",
+    "image width": "imagewidth imgwidth imagew imgw",
+    "image height": "imageheight imgheight imageh imgh",
 }
 _ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
 _UNIT = re.compile(r"[ _]?[(\[]?(?<![a-z])(px|pixels?)[)\]]?$", re.IGNORECASE)
@@ -38,6 +40,10 @@ _WIDE = (
     re.compile(r"(?P<name>.*[a-z])(?P<axis>[XYZ])"),
 )
 _LONGEST_HEADING = 200
+# What stands beside x and y, as in x_coord, and names no keypoint.
+_ANY_POINT = re.compile(r"coord(inate)?s?|pos(ition)?|loc(ation)?|val(ue)?|axis|norm(ali[sz]ed)?|rel(ative)?")
+_LENGTHS = {"mm", "cm", "um", "µm", "μm", "microns", "inch", "inches"}
+_VIDEO_FRAMES = {"frame", "frameidx", "frameindex", "frameid", "framenumber", "frameno"}
 
 
 @dataclass
@@ -48,6 +54,10 @@ class Columns:
     points: dict[str, dict[str, int]] = field(default_factory=dict)
     #: How to say that the columns which were taken for a box are points, where they could be.
     if_points: str = ""
+    #: Whether ``left`` and ``top`` hold the centre of the box.
+    centred: bool = False
+    #: The columns of a width and a height that are not the box's own, and may be the image's.
+    maybe_size: tuple[int, int] | None = None
 
     def has(self, *roles: str) -> bool:
         return all(role in self.roles for role in roles)
@@ -83,8 +93,26 @@ def columns_of(header: list[str]) -> Columns:
             first = spellings.setdefault(name.lower(), name)
             found[name if axis in found[first] else first].setdefault(axis, column)  # N and n may be two landmarks
     columns.points = {name: axes for name, axes in found.items() if "x" in axes or "y" in axes}
+    _find_long_axes(columns)
     _find_box(columns, imagej="bx" in keys)
     return columns
+
+
+def _find_long_axes(columns: Columns) -> None:
+    """A lone pair such as ``x_coord, y_coord`` is no keypoint called 'coord'."""
+    named = {name: axes for name, axes in columns.points.items() if _key(name) not in _LENGTHS}
+    if named or columns.has("x", "y"):
+        columns.points = named
+    if len(named) == 1 and not columns.has("x", "y"):
+        ((name, axes),) = named.items()
+        centre = _key(name) in ("center", "centre", "c") and columns.has("width", "height") and not columns.boxed
+        if axes.keys() >= {"x", "y"} and (centre or columns.has("point") or _ANY_POINT.fullmatch(_key(name))):
+            columns.roles |= {"visibility" if axis == "v" else axis: column for axis, column in axes.items()}
+            columns.points, columns.centred = {}, centre
+
+
+def video_frames_in(header: list[str]) -> bool:
+    return any(_key(heading) in _VIDEO_FRAMES for heading in header)
 
 
 def _find_box(columns: Columns, imagej: bool) -> None:
@@ -94,12 +122,17 @@ def _find_box(columns: Columns, imagej: bool) -> None:
     if sized and not (columns.boxed or columns.has("point") or imagej):
         roles["left"], roles["top"] = roles.pop("x"), roles.pop("y")
         columns.if_points = "head their names 'keypoint'"
+    else:
+        columns.centred = False
     corners = points.keys() == {"1", "2"} and all(axes.keys() == {"x", "y"} for axes in points.values())
     if corners and not columns.boxed and (columns.has("class") or columns.has("label")):
         first, second = points.pop("1"), points.pop("2")
         roles |= dict(left=first["x"], top=first["y"], right=second["x"], bottom=second["y"])
         columns.if_points = "head them 'a_x,a_y,b_x,b_y'"
     sides = ("left", "top", "right", "bottom", "width", "height")
+    its_own = columns.boxed and not columns.has("right", "bottom")
+    if columns.has("width", "height") and not its_own and not imagej:
+        columns.maybe_size = roles["width"], roles["height"]
     for role in sides if not columns.boxed else sides[4:] if columns.has("right", "bottom") else sides[2:4]:
         roles.pop(role, None)
 
@@ -122,6 +155,8 @@ def checked_columns(header: list[str], where: str) -> Columns:
     if columns.has("z") or any("z" in axes for axes in columns.points.values()):
         raise InputError(f"{where} has 3D points. If x and y are pixels of an image, remove the z column.")
     for name, axes in columns.points.items():
+        if _key(name) in _LENGTHS:
+            raise InputError(f"{where} has coordinates in {_key(name)}. Give them in pixels of the image.")
         if not {"x", "y"} <= axes.keys():
             raise InputError(f"{where} has a column for only one of the x and y of {name!r}. Add or remove one.")
     for column in sorted(columns.used):

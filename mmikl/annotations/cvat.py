@@ -16,6 +16,8 @@ from mmikl.annotations.values import number, required, stated_size
 
 Shapes = tuple[list[Region], list[Marks]]
 
+_MOST_EMPTY_FRAMES = 2_000_000
+
 
 def read_cvat(path: Path, hints: Hints) -> Labels:
     """A track's frames are the images ``frame_000000`` and so on, as CVAT exports them."""
@@ -85,7 +87,8 @@ class _Reader:
             shapes[0].append(Region(label, _corners(shape, where), origin, group, tag))
         elif shape.tag == "polygon":
             self.collector.remark("reading {} polygons as the boxes round them", origin)
-            shapes[0].append(Region(label, [point[:2] for point in _points(shape, where)], origin, group, tag))
+            outline = [point[:2] for point in _points(shape, where)]
+            shapes[0].append(Region(label, outline, origin, group, tag, is_polygon=True))
         elif shape.tag == "skeleton":
             named = [_part(part, where) for part in shape.findall("points") if part.get("outside") != "1"]
             if not named:
@@ -114,17 +117,49 @@ class _Reader:
                 remedy = f"Label them as a skeleton, or pass --ignore {shlex.quote(label)}."
                 check_equal_counts(first_with, self.path, remedy)
         several = len({task for _, task, _ in self.frames}) > 1
-        for (subset, key, frame), shapes in sorted(self.frames.items()):
-            if any(shapes):
+        empty = self._empty_frames()
+        for subset, key, frame in sorted({*self.frames, *empty}):
+            shapes = self.frames[subset, key, frame]
+            if any(shapes) or (subset, key, frame) in empty:
                 task = self.tasks.get(key, self.meta)
                 width, height = (task.findtext(f".//original_size/{side}") for side in ("width", "height"))
                 # A project numbers the frames of a subset straight through its tasks.
                 folder = subset or (task.findtext("name", key) if several else "")
                 name = f"{folder}/frame_{frame:06}" if folder else f"frame_{frame:06}"
                 size = stated_size(width, height, f"{self.path}, <original_size>")
-                self.collector.add(name, instances_of(*shapes, self.collector), size)
+                self.collector.add(name, instances_of(*shapes, self.collector), size, implied=not any(shapes))
         single = [label for label in self.declared if 1 in self.counts.get(label, ())]
-        return self.collector.labels(keypoints=single)
+        labels = self.collector.labels(keypoints=single)
+        stated = sum(len(_frame_numbers(task)) for task in self.tasks.values() or self.meta.findall("job"))
+        if self.frames and stated > len(labels.images):
+            return labels.noting(f"leaving out {stated - len(labels.images)} frames that have no shape.")
+        return labels
+
+    def _empty_frames(self) -> set[tuple[str, str, int]]:
+        """Those of the tracks' tasks that have no shape, where the tasks' frame numbers are the ones in the tracks."""
+        used: dict[tuple[str, str], set[int]] = defaultdict(set)
+        for (subset, key, frame), shapes in self.frames.items():
+            used[subset, key].update([frame] if any(shapes) else ())
+        empty: set[tuple[str, str, int]] = set()
+        for (subset, key), frames in used.items():
+            own = _frame_numbers(self.tasks.get(key, self.meta.find("*[stop_frame]")))
+            earlier = list(self.tasks.items())[: list(self.tasks).index(key)] if key in self.tasks else []
+            shift = sum(len(_frame_numbers(task)) for _, task in earlier if task.findtext("subset", "") == subset)
+            plain = len(self.tasks) < 2 or all(_frame_numbers(t)[:2] == range(2) for t in self.tasks.values())
+            if plain and len(own) <= _MOST_EMPTY_FRAMES and all(frame - shift in own for frame in frames):
+                empty |= {(subset, key, frame + shift) for frame in own if frame + shift not in frames}
+        return empty
+
+
+def _frame_numbers(task: Element | None) -> range:
+    """Of a task or a job, or none if it does not say."""
+    if task is None:
+        return range(0)
+    start, stop = (task.findtext(key, "").strip() for key in ("start_frame", "stop_frame"))
+    step = re.search(r"step\s*=\s*([1-9]\d{0,8})", task.findtext("frame_filter", ""))
+    if not (start.isdecimal() and stop.isdecimal() and len(start + stop) < 18):
+        return range(0)
+    return range(int(start), int(stop) + 1, int(step[1]) if step else 1)
 
 
 def _part(part: Element, where: str) -> tuple[str, Point]:

@@ -18,7 +18,14 @@ MOST_YAML_BYTES = 2**20
 MOST_YAML_VALUES = 200_000
 MOST_LEVELS = 100
 
-IMAGE_SUFFIXES = (".bmp", ".dcm", ".dicom", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = (".bmp", ".dcm", ".dicom", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves words and numbers as they were typed. YAML would make False of the class ``no``, and 7 of ``007``."""
+
+    yaml_implicit_resolvers = {key: yaml.SafeLoader.yaml_implicit_resolvers[key] for key in ("", "~", "<")}  # noqa: RUF012
 
 
 def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -42,18 +49,23 @@ def _too_deep(path: Path) -> InputError:
     return InputError(f"{path} is nested more than {MOST_LEVELS} levels deep, as no label file is. Export it again.")
 
 
-def read_text(path: Path) -> str:
+def not_utf8(path: Path, line: int) -> InputError:
+    form = " ('CSV UTF-8')" if path.suffix.lower() == ".csv" else ""
+    return InputError(f"{path}, line {line} is not UTF-8 text. Save the file as UTF-8{form}.")
+
+
+def read_text(path: Path, errors: str = "strict") -> str:
     _check_size(path)
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig", errors=errors)
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line} is not UTF-8 text. Save the file as UTF-8 ('CSV UTF-8').") from error
+        raise not_utf8(path, error.object.count(b"\n", 0, error.start) + 1) from error
 
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
+def read_lines(path: Path, errors: str = "strict") -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, with their numbers."""
-    return [(count, line.strip()) for count, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
+    lines = read_text(path, errors).split("\n")
+    return [(count, line.strip()) for count, line in enumerate(lines, 1) if line.strip()]
 
 
 def read_json(path: Path) -> Any:
@@ -80,7 +92,7 @@ def read_yaml(path: Path) -> Any:
                 waiting += [(child, level + 1) for child in node.value]
             elif isinstance(node, yaml.MappingNode):
                 waiting += [(child, level + 1) for pair in node.value for child in pair]
-        return yaml.safe_load(path.read_bytes())
+        return yaml.load(path.read_bytes(), _TextLoader)
     except RecursionError as error:
         raise _too_deep(path) from error
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the last three from tagged values

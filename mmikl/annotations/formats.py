@@ -10,7 +10,7 @@ from mmikl.annotations.collecting import Hints
 from mmikl.annotations.csv_columns import is_plain_header
 from mmikl.annotations.cvat import read_cvat
 from mmikl.annotations.deeplabcut import from_deeplabcut, is_deeplabcut
-from mmikl.annotations.files import IMAGE_SUFFIXES, files_below, read_json, read_lines, xml_tag
+from mmikl.annotations.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_below, read_json, read_lines, xml_tag
 from mmikl.annotations.label_studio import from_label_studio, is_task
 from mmikl.annotations.labelme import from_labelme, is_labelme
 from mmikl.annotations.mpii import from_mpii
@@ -33,6 +33,7 @@ _REFUSED = {
     ".h5": "is an HDF5 file. If it is DeepLabCut's, give the CSV file beside it",
     ".slp": "is a SLEAP project. Export its labels as COCO JSON",
     **dict.fromkeys(IMAGE_SUFFIXES, "is an image. Give its labels"),
+    **dict.fromkeys(VIDEO_SUFFIXES, "is a video. Give its labels"),
 }
 _SUFFIXES = (".json", ".xml", ".csv", ".tsv", ".tps", ".txt", ".fcsv")
 _NUMBERS = re.compile(r"\d[\d.]*\s[\d\s.eE+-]+")
@@ -94,7 +95,7 @@ def _read_tables(files: list[Path], source: Path, hints: Hints) -> Labels:
 
 def _read_texts(files: list[Path], source: Path, hints: Hints) -> Labels:
     """Several formats use ``.txt``. The top of the first file that is not empty tells which."""
-    top = next(filter(None, ([line for _, line in read_lines(file)[:2]] for file in files)), None)
+    top = next(filter(None, ([line for _, line in read_lines(file, "replace")[:2]] for file in files)), None)
     if top is None or (_NUMBERS.match(top[0]) and len(top[0].split()) >= 5):
         return read_yolo(source, hints)
     if top[0].isdecimal() and _NUMBERS.fullmatch(top[-1]):
@@ -104,8 +105,10 @@ def _read_texts(files: list[Path], source: Path, hints: Hints) -> Labels:
             return read_tps(source, hints)
         if top[0].lower().endswith(IMAGE_SUFFIXES) and not re.search("[,;\t]", top[-1]):
             return read_yolo(source, hints)
-        if not any(re.search("[,;\t]", line) for line in top) and (listed := listed_files(source)):
-            return read_voc(listed, source, hints)
+        if not any(re.search("[,;]|\t(?!-?\\d+$)", line) for line in top) and (listed := listed_files(source)):
+            labels = read_voc(listed, source, hints)
+            whole = listed[0].stem == top[0]
+            return labels if whole else labels.noting("this is VOC's list for one class. Reading all of its labels.")
     return _read_tables(files, source, hints)
 
 

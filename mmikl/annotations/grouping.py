@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mmikl.annotations.collecting import OBJECT, Collector
 from mmikl.annotations.records import Box, Instance, Point
@@ -22,6 +22,8 @@ class Region:
     origin: str
     group: str | None = None
     tag: str | None = None
+    #: Whether it outlines what is visible, which may be only a part of an object.
+    is_polygon: bool = False
     box: Box = field(init=False)
 
     def __post_init__(self) -> None:
@@ -73,7 +75,7 @@ def instances_of(regions: list[Region], marks: list[Marks], collector: Collector
     """
     if collector.hints.boxes_only and regions:
         marks = []
-    wholes, singles = _by_group(marks)
+    regions, (wholes, singles) = _joined(regions, collector), _by_group(marks)
     members: dict[str | None, list[Region]] = defaultdict(list)
     for region in regions:
         members[region.group].append(region)
@@ -103,6 +105,24 @@ def instances_of(regions: list[Region], marks: list[Marks], collector: Collector
         points = collector.points([point for stray in strays for point in stray.points], strays[0].origin)
         instances.append(Instance(OBJECT, None, points, origin=strays[0].origin))
     return instances
+
+
+def _joined(regions: list[Region], collector: Collector) -> list[Region]:
+    """Polygons of one label and group are the visible parts of one object. Two boxes may as well be two objects."""
+    joined: list[Region] = []
+    places: dict[tuple[str, str | None], int] = {}
+    for region in regions:
+        place = len(joined) if region.group is None else places.setdefault((region.label, region.group), len(joined))
+        if place == len(joined):
+            joined.append(region)
+        elif region.is_polygon or joined[place].is_polygon:
+            collector.remark("joining {} polygons to another of their label and group", region.origin)
+            corners = Box.around([*joined[place].outline, *region.outline]).corners
+            joined[place] = replace(joined[place], outline=[corners[:2], corners[2:]], is_polygon=True)
+        else:
+            collector.remark("reading {} boxes as objects of their own, though grouped with a namesake", region.origin)
+            joined.append(region)
+    return joined
 
 
 def _by_group(marks: list[Marks]) -> tuple[list[Marks], list[Marks]]:

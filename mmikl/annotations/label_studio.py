@@ -1,5 +1,6 @@
 """Label Studio's JSON and JSON-MIN exports, whose coordinates are percentages of the image."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -55,8 +56,7 @@ def _results(task: dict[str, Any], origin: str, collector: Collector) -> list[An
     """Those of the annotation that is marked as ground truth, or else of the last one."""
     where = f"{collector.source}, {origin}"
     if "data" not in task:  # JSON-MIN has each tool's values beside the task's data
-        values = [value for tool in task.values() if isinstance(tool, list) for value in tool]
-        return [{**v, "value": v} for v in values if isinstance(v, dict)] if "annotation_id" in task else None
+        return None if task.get("annotation_id") is None or task.get("was_cancelled") else _short_results(task)
     everyone = sequence(task.get("annotations") or task.get("completions") or [], "'annotations'", where)
     done = [each for each in everyone if not (isinstance(each, dict) and each.get("was_cancelled"))]
     if not done:
@@ -65,6 +65,24 @@ def _results(task: dict[str, Any], origin: str, collector: Collector) -> list[An
         collector.remark("reading only the ground truth, or else the last annotation, of {} tasks with several", origin)
     chosen = next((each for each in done if isinstance(each, dict) and each.get("ground_truth")), done[-1])
     return sequence(required(chosen, "result", where), "'result'", where)
+
+
+def _short_results(task: dict[str, Any]) -> list[dict[str, Any]]:
+    """JSON-MIN has no ids. A shape and the label that a second tool gave it are known by their equal places."""
+    results: list[dict[str, Any]] = []
+    first_at: dict[tuple[str, int], dict[str, Any]] = {}
+    for tool in (tool for tool in task.values() if isinstance(tool, list)):
+        seen: Counter[str] = Counter()
+        for value in (value for value in tool if isinstance(value, dict)):
+            result = value | {"id": len(results) + 1, "value": value}
+            if "x" in value or "points" in value:
+                place = repr([value.get(key) for key in ("x", "y", "width", "height", "points")])
+                seen[place] += 1
+                first = first_at.setdefault((place, seen[place]), result)
+                if not any(key.endswith("labels") and key in first for key in value):
+                    result["id"] = first["id"]
+            results.append(result)
+    return results
 
 
 def _read_task(name: str, results: list[Any], task: str, collector: Collector) -> None:
@@ -89,14 +107,25 @@ def _read_task(name: str, results: list[Any], task: str, collector: Collector) -
             links.append((key, str(result["parentID"])))
 
     shapes = {key: _shape(value, size, f"{task} region {key}", collector) for key, value in values.items()}
+    _group_parts(links, shapes)
     for a, b in [*links, *((b, a) for a, b in links)]:
         point, region = shapes.get(a), shapes.get(b)
         if isinstance(point, Marks) and isinstance(region, Region) and point.group is None:
-            point.group = region.group = b
+            point.group = region.group = region.group or b
     regions = [shape for shape in shapes.values() if isinstance(shape, Region)]
     marks = [shape for shape in shapes.values() if isinstance(shape, Marks)]
     units: Units = "pixels" if size or not (regions or marks) else "fractions"
     collector.add(name, instances_of(regions, marks, collector), size, units)
+
+
+def _group_parts(links: list[tuple[str, str]], shapes: dict[str, Region | Marks | None]) -> None:
+    """Polygons of one label that are tied together get one group."""
+    polygons = {key: shape for key, shape in shapes.items() if isinstance(shape, Region) and shape.is_polygon}
+    for a, b in links:
+        if a in polygons and b in polygons and polygons[a].label == polygons[b].label:
+            groups = {polygons[a].group, polygons[b].group} - {None}
+            for key, polygon in polygons.items():
+                polygon.group = a if key in (a, b) or polygon.group in groups else polygon.group
 
 
 def _shape(
@@ -114,7 +143,7 @@ def _shape(
     if value.get("points"):
         collector.remark("reading {} polygons as the boxes round them", origin)
         corners = [numbers(xy, 2, "a point", where) for xy in sequence(value["points"], "'points'", where)]
-        return Region(label, [(x * across, y * down) for x, y in corners], origin)
+        return Region(label, [(x * across, y * down) for x, y in corners], origin, is_polygon=True)
     if "x" not in value or "radiusX" in value:
         collector.remark("leaving out {} results that are not points, rectangles or polygons", origin)
         return None

@@ -3,16 +3,18 @@
 import math
 import posixpath
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mmikl.annotations.collecting import Collector, Hints
 from mmikl.annotations.grouping import Marks, Region, instances_of
 from mmikl.annotations.naming import with_one_spelling
-from mmikl.annotations.records import Box, Labels, Point
+from mmikl.annotations.records import Labels, Point
 from mmikl.annotations.values import numbers, required, sequence, stated_size
 from mmikl.errors import InputError
+
+# X-AnyLabeling calls an oriented rectangle a rotation.
+_KINDS = ("point", "rectangle", "oriented_rectangle", "rotation", "polygon", "circle", "mask")
 
 
 def is_labelme(content: Any) -> bool:
@@ -32,9 +34,7 @@ def from_labelme(files: Iterable[tuple[Path, Any]], source: Path, hints: Hints) 
         marks: list[Marks] = []
         for count, entry in enumerate(sequence(content["shapes"], "'shapes'", str(file)), 1):
             shape = _shape(entry, f"{name} shape {count}", f"{file}, shape {count}", collector)
-            if isinstance(shape, Region) and shape.group and len(shape.outline) > 2:
-                _add_part(shape, regions, collector)
-            elif isinstance(shape, Region):
+            if isinstance(shape, Region):
                 regions.append(shape)
             elif shape:
                 marks.append(shape)
@@ -45,23 +45,12 @@ def from_labelme(files: Iterable[tuple[Path, Any]], source: Path, hints: Hints) 
     return with_one_spelling(collector.labels(near=folder.absolute()))
 
 
-def _add_part(part: Region, regions: list[Region], collector: Collector) -> None:
-    """Polygons with one label and one group are the visible parts of one object."""
-    for index, other in enumerate(regions):
-        if (other.label, other.group) == (part.label, part.group):
-            collector.remark("joining {} polygons to another of their label and group", part.origin)
-            left, top, right, bottom = Box.around([*other.outline, *part.outline]).corners
-            regions[index] = replace(other, outline=[(left, top), (right, bottom)])
-            return
-    regions.append(part)
-
-
 def _shape(entry: Any, origin: str, where: str, collector: Collector) -> Region | Marks | None:
     label = str(required(entry, "label", where)).strip()
     kind = str(entry.get("shape_type") or "polygon").strip().lower()
     group = None if entry.get("group_id") is None else str(entry["group_id"])
     places = [numbers(xy, 2, "a point", where) for xy in sequence(required(entry, "points", where), "'points'", where)]
-    if kind not in ("point", "rectangle", "polygon", "circle", "mask"):
+    if kind not in _KINDS:
         collector.remark(f"leaving out {{}} shapes of the kind {kind!r}", origin)
         return None
     if not places or (len(places) == 1) != (kind == "point"):
@@ -73,4 +62,4 @@ def _shape(entry: Any, origin: str, where: str, collector: Collector) -> Region 
     if kind == "circle":
         (x, y), radius = places[0], math.dist(places[0], places[1])
         places = [[x - radius, y - radius], [x + radius, y + radius]]
-    return Region(label, places, origin, group)
+    return Region(label, places, origin, group, is_polygon=kind in ("polygon", "mask"))

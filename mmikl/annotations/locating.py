@@ -2,18 +2,22 @@
 
 import os
 import re
+import shlex
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
-from mmikl.annotations.files import IMAGE_SUFFIXES
-from mmikl.annotations.records import Labels
+from mmikl.annotations.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.errors import InputError, listing
 
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts one before a file's name
+#: Label Studio puts one before a file's name.
+UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+_VIDEO_FRAME = re.compile(r"frame_\d{6}")
 _ELSEWHERE = re.compile(r"/|\.\./|\w+:/")
 _MOST_FOLDERS = 5
 
@@ -24,6 +28,22 @@ class Placement(NamedTuple):
     labels: Labels
     root: Path
     found: list[bool]
+    #: The folders that were tried, and the option that named the first of them, if one did.
+    searched: tuple[Path, ...] = ()
+    named_by: str | None = None
+
+    def advice(self, option: str = "--images") -> str:
+        """Where the missing images were sought, and what the user has not tried yet."""
+        absent = [image.name for image, there in zip(self.labels.images, self.found, strict=True) if not there]
+        if self.named_by:
+            cure = f"Check that {self.named_by} is their folder, and that they have these names."
+        else:
+            cure = f"Name their folder with {option}."
+        if absent and _VIDEO_FRAME.fullmatch(absent[0].rpartition("/")[2]):
+            cure += f" They are a video's frames. {_how_to_get_frames('VIDEO')}"
+        elif absent and absent[0].lower().endswith(VIDEO_SUFFIXES):
+            cure = "They are videos, and each label must name an image. Save the frames as images."
+        return f"They were sought in {listing([self.root] if any(self.found) else self.searched, 4)}. {cure}"
 
     @property
     def missing(self) -> list[Path]:
@@ -35,25 +55,36 @@ class Placement(NamedTuple):
         return replace(self.labels, images=tuple(image for image, there in pairs if there))
 
 
-def place_images(labels: Labels, folder: Path | None) -> Placement:
+def _how_to_get_frames(video: object) -> str:
+    command = f"ffmpeg -i {shlex.quote(str(video))} -fps_mode passthrough -start_number 0 DIR/frame_%06d.png"
+    return f"Export the labels with their images, or extract the frames into a folder: {command}"
+
+
+def place_images(labels: Labels, folder: Path | None, option: str = "--images") -> Placement:
     """Names are looked up in ``folder``, or else near the label file. One with no suffix gains that of its image.
 
     One rule serves the whole file, the one that finds most, so that a missing image is never replaced by a namesake
     from another folder.
     """
+    if folder is not None and folder.suffix.lower() in VIDEO_SUFFIXES and folder.is_file():
+        raise InputError(f"{folder} is a video, and {option} takes a folder. {_how_to_get_frames(folder)}")
     if folder is not None and not folder.is_dir():
         raise InputError(f"{folder}: no such folder of images.")
     disk = _Disk()
-    roots = [folder.absolute()] if folder else _roots(labels.near or Path(labels.source).absolute().parent, disk)
+    roots = _roots(labels, folder, disk)
     given = [image.name.replace("\\", "/") for image in labels.images]
     spellings = [given, *_shortened(given)]
     if folder and any(map(_ELSEWHERE.match, given)):  # the folder that the user names outranks a path out of it
         spellings = [*spellings[1:], given]
 
+    if (unquoted := [unquote(name) for name in given]) != given:
+        spellings += [unquoted, *_shortened(unquoted)]
+    uploaded = any(UPLOAD_PREFIX.match(name.rpartition("/")[2]) for name in given)
+
     root, names, most = roots[0], given, 0
     matches: list[list[str]] = [[] for _ in given]
     for place, spelling in ((place, spelling) for spelling in spellings for place in roots):
-        tried = disk.find(place, spelling)
+        tried = disk.find(place, spelling, uploaded)
         if (count := sum(map(bool, tried))) > most:
             root, names, matches, most = place, spelling, tried, count
         if most == len(given):
@@ -66,16 +97,54 @@ def place_images(labels: Labels, folder: Path | None) -> Placement:
         path = root / (found[0] if found else name)
         gained = path.suffix if found and _folded(path.stem) == _folded(name.rpartition("/")[2]) else ""
         images.append(replace(image, name=image.name + gained, path=path))
-    return Placement(replace(labels, images=tuple(images)), root, list(map(bool, matches)))
+    labels, there = _each_file_once(replace(labels, images=tuple(images)), list(map(bool, matches)))
+    return Placement(labels, root, there, tuple(roots), option if folder else None)
 
 
-def _roots(beside: Path, disk: "_Disk") -> list[Path]:
-    above = beside.parent
-    roots = [beside, beside / "images", above / "images", above / "JPEGImages", above]
-    for place in (beside, above):
-        likely = [name for name in disk.listed(str(place)).folders if re.match("ima?g|frames", name, re.IGNORECASE)]
-        if len(likely) == 1:
-            roots.append(place / likely[0])
+def _each_file_once(labels: Labels, found: list[bool]) -> tuple[Labels, list[bool]]:
+    """Entries that name one file are one image, and empty frames that were not exported are none."""
+    images: dict[Path, ImageRecord] = {}
+    there, repeated, unsaved, some = [], [], [], any(found)
+    for image, is_there in zip(labels.images, found, strict=True):
+        if image.implied and some and not is_there:
+            unsaved.append(image.name)
+        elif (first := images.setdefault(image.path, image)) is image:
+            there.append(is_there)
+        elif (first.size, first.units) != (image.size, image.units):
+            raise InputError(f"{labels.source} lists the file {image.name} more than once, at two sizes. Correct it.")
+        else:
+            repeated.append(image.name)
+            more = (each for each in image.instances if each not in first.instances)
+            images[image.path] = replace(first, instances=(*first.instances, *more))
+    labels = replace(labels, images=tuple(images.values()))
+    if repeated:
+        labels = labels.noting(
+            f"{len(repeated)} entries name the same file as another: {listing(dict.fromkeys(repeated), 3)}. Each file "
+            "is one image with all their labels. If they are different images, correct their names."
+        )
+    if unsaved:
+        labels = labels.noting(f"leaving out {len(unsaved)} frames with no shape and no image: {listing(unsaved, 3)}.")
+    return labels, there
+
+
+def _roots(labels: Labels, folder: Path | None, disk: "_Disk") -> list[Path]:
+    """The places where labelling tools put images, in the named folder or else round the labels."""
+    source = Path(labels.source).absolute()
+    beside = folder.absolute() if folder else labels.near or source.parent
+    places = [beside] if folder else [beside, beside.parent]
+
+    def inside(place: Path, *patterns: str) -> list[Path]:
+        names = sorted(disk.listed(str(place)).folders)
+        return [place / name for each in patterns for name in names if re.fullmatch(each, name, re.IGNORECASE)]
+
+    roots = [beside, *(root for place in places for root in inside(place, "images", "JPEGImages")), *places[1:]]
+    for place in places:
+        likely = inside(place, "(ima?g|frames).*")
+        roots += (likely if len(likely) == 1 else []) + inside(place, "data")
+    # COCO and CVAT name a folder for each split, as in instances_val2017.json, and CVAT's usual one is 'default'.
+    words = re.split(r"(?<=[_.-])", source.stem)
+    splits = [*("".join(words[start:]) for start in range(len(words))), source.parent.name, source.name, "default"]
+    roots += [split for root in roots for split in inside(root, *map(re.escape, splits))]
     return list(dict.fromkeys(roots))
 
 
@@ -84,7 +153,7 @@ def _shortened(names: list[str]) -> Iterator[list[str]]:
     parts = [[part for part in name.split("/") if part not in ("", "..")] for name in names]
     shorter = [["/".join(each[-count:]) for each in parts] for count in range(_MOST_FOLDERS, 0, -1)]
     last, different = names, len(set(names))
-    for spelling in (*shorter, [_UPLOAD_PREFIX.sub("", name) for name in shorter[-1]]):
+    for spelling in (*shorter, [UPLOAD_PREFIX.sub("", name) for name in shorter[-1]]):
         if spelling != last and len(set(spelling)) == different:
             yield (last := spelling)
 
@@ -98,6 +167,8 @@ class _Listing(NamedTuple):
     folders: list[str]
     #: The files by their names in any letter case, and the images also by their stems.
     loosely: dict[str, list[str]]
+    #: The files by the names that Label Studio gives them, which have no spaces or brackets.
+    as_uploaded: dict[str, list[str]]
 
 
 class _Disk:
@@ -108,7 +179,7 @@ class _Disk:
 
     def listed(self, folder: str) -> _Listing:
         if folder not in self._listings:
-            self._listings[folder] = found = _Listing(set(), [], defaultdict(list))
+            self._listings[folder] = found = _Listing(set(), [], defaultdict(list), defaultdict(list))
             try:
                 with os.scandir(folder) as entries:
                     for entry in entries:
@@ -120,11 +191,12 @@ class _Disk:
                 pass  # what cannot be listed holds no images
             for name in sorted(found.files):
                 found.loosely[_folded(name)].append(name)
+                found.as_uploaded[re.sub(r"[^-\w.]", "", _folded(name).strip().replace(" ", "_"))].append(name)
                 if name.lower().endswith(IMAGE_SUFFIXES):
                     found.loosely[_folded(name.rpartition(".")[0])].append(name)
         return self._listings[folder]
 
-    def find(self, root: Path, names: list[str]) -> list[list[str]]:
+    def find(self, root: Path, names: list[str], uploaded: bool) -> list[list[str]]:
         """For each name, the files that it can mean, as paths from ``root``."""
         places: dict[str, tuple[str, _Listing]] = {}
         matches = []
@@ -136,6 +208,8 @@ class _Disk:
                 places[folder] = spelt, self.listed(str(root / spelt))
             spelt, there = places[folder]
             files = [file] if file in there.files else there.loosely.get(_folded(file), ()) if there.files else ()
+            if uploaded and not files:
+                files = there.as_uploaded.get(_folded(file), ())
             matches.append([spelt + file for file in files])
         return matches
 

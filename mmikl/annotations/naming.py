@@ -1,9 +1,11 @@
 """Applies ``--names``, ``--ignore`` and ``--rename``."""
 
 import os
+import re
+import shlex
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from mmikl.annotations.options import AnyPath
 from mmikl.annotations.records import Instance, Labels
 from mmikl.annotations.skeletons import are_numbers, distinct
 from mmikl.errors import InputError, listing
+
+_NO_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def given_names(names: Sequence[str] | AnyPath | None) -> tuple[str, ...]:
@@ -44,38 +48,73 @@ def named(labels: Labels, names: Sequence[str]) -> Labels:
 
 
 def without(labels: Labels, ignore: Collection[str]) -> Labels:
-    """The labels less some keypoints and categories."""
+    """The labels less some keypoints and categories. A name that is both means the keypoint."""
     kept = [name for name in labels.keypoints if name not in ignore]
     if labels.keypoints and not kept:
         raise InputError(f"{labels.source}: --ignore leaves no keypoint.")
-    labels = labels.in_categories([name for name in labels.categories if name not in ignore])
+    labels = labels.in_categories(
+        [name for name in labels.categories if name not in ignore or name in labels.keypoints]
+    )
     return labels.only(kept) if kept else labels
 
 
 def renamed(labels: Labels, renames: Mapping[str, str]) -> Labels:
-    """The labels under other names. Classes may be merged in this way; keypoints may not."""
-    keypoints = [renames.get(name, name) for name in labels.keypoints]
-    if len(set(keypoints)) < len(keypoints):
-        clashes = {name for name in keypoints if keypoints.count(name) > 1}
-        raise InputError(f"{labels.source}: --rename gives two keypoints the name {listing(clashes)}.")
-    return _mapped(labels, renames, renames)
+    """The labels under other names. Classes may be merged in this way, and keypoints that no instance has together."""
+    for name, merged in _by_key(labels.keypoints, lambda name: renames.get(name, name)).items():
+        if _marked_together(labels, merged):
+            raise InputError(f"{labels.source}: --rename gives two keypoints the name {name!r}.")
+    return _mapped(labels, renames, {old: new for old, new in renames.items() if old not in labels.keypoints})
 
 
 def with_one_spelling(labels: Labels) -> Labels:
-    """For names that people type. Those that differ only in case or encoding are one, unless some instance has both."""
-    spellings = defaultdict(list)
-    for name in labels.names:
-        spellings[unicodedata.normalize("NFKC", name).casefold()].append(name)
-    new = {
-        name: names[0]
-        for names in spellings.values()
-        if len(names) > 1 and not any(len(i.points.keys() & names) > 1 for _, i in labels.instances())
-        for name in names[1:]
-    }
+    """For names that people type. Those that differ only in case or spaces are one, unless some instance has both."""
+    new: dict[str, str] = {}
+    for names in _by_key(labels.names, lambda name: _plain(name).casefold()).values():
+        if not _marked_together(labels, names):
+            kept = next((name for name in names if name == _plain(name)), names[0])
+            new |= {name: kept for name in names if name != kept}
     if not new:
         return labels
     labels = _mapped(labels, new, {}) if labels.keypoints else _mapped(labels, {}, new)
     return labels.noting(f"reading {listing(new)} as {listing(new.values())}.")
+
+
+def with_checked_names(labels: Labels) -> Labels:
+    """Refuses a name that cannot be typed, and points out those that look alike."""
+    if broken := [name for name in labels.keypoints + labels.categories if _NO_TEXT.search(name)]:
+        raise InputError(
+            f"{labels.source}: the name {listing(broken)} holds a control code or half a character. Rename it."
+        )
+    if empty := [number for number, name in enumerate(labels.keypoints, 1) if not _plain(name)]:
+        raise InputError(f"{labels.source}: keypoint {empty[0]} has an empty name. Give it one.")
+    blank = {name for name in labels.categories if not _plain(name)}
+    if blank and (origins := [each.origin for _, each in labels.instances() if each.category in blank]):
+        raise InputError(f"{labels.source}: the class of {listing(origins, 3)} has an empty name. Give it one.")
+    for names in (labels.keypoints, labels.categories):
+        for alike in _by_key(names, lambda name: re.sub(r"[\s_]|(?<!\d)-", "", _plain(name).casefold())).values():
+            cure = shlex.quote(f"{alike[1]}={alike[0]}")
+            labels = labels.noting(
+                f"{listing(alike)} look alike, and are read as different labels. If they are one, pass --rename {cure}."
+            )
+    return labels
+
+
+def _plain(name: str) -> str:
+    """As it looks: without invisible characters, and with single spaces."""
+    visible = (each for each in unicodedata.normalize("NFKC", name) if unicodedata.category(each) != "Cf")
+    return " ".join("".join(visible).split())
+
+
+def _by_key(names: Sequence[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+    """The groups of two or more names that have one key."""
+    groups = defaultdict(list)
+    for name in names:
+        groups[key(name)].append(name)
+    return {shared: group for shared, group in groups.items() if len(group) > 1}
+
+
+def _marked_together(labels: Labels, names: Sequence[str]) -> bool:
+    return any(len(instance.points.keys() & names) > 1 for _, instance in labels.instances())
 
 
 def _mapped(labels: Labels, keypoints: Mapping[str, str], categories: Mapping[str, str]) -> Labels:
@@ -95,7 +134,8 @@ def _mapped(labels: Labels, keypoints: Mapping[str, str], categories: Mapping[st
         images=tuple(replace(image, instances=tuple(map(rename, image.instances))) for image in labels.images),
         categories=tuple(dict.fromkeys(categories.get(name, name) for name in labels.categories)),
         keypoints=tuple(dict.fromkeys(map(new, labels.keypoints))),
-        skeleton=tuple((new(a), new(b)) for a, b in labels.skeleton),
-        flip_pairs=tuple((new(a), new(b)) for a, b in labels.flip_pairs),
+        skeleton=tuple((new(a), new(b)) for a, b in labels.skeleton if new(a) != new(b)),
+        flip_pairs=tuple((new(a), new(b)) for a, b in labels.flip_pairs if new(a) != new(b)),
         own_keypoints=own,
+        coco_ids={categories.get(name, name): number for name, number in reversed(list(labels.coco_ids.items()))},
     )

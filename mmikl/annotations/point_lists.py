@@ -6,7 +6,6 @@ from mmikl.annotations.collecting import OBJECT, Collector, Hints, check_equal_c
 from mmikl.annotations.files import read_lines
 from mmikl.annotations.records import Instance, Labels, Point
 from mmikl.annotations.skeletons import numbered
-from mmikl.annotations.units import as_fractions_if_small
 from mmikl.annotations.values import number, numbers
 from mmikl.errors import InputError
 
@@ -26,4 +25,4 @@ def read_point_lists(files: list[Path], source: Path, hints: Hints) -> Labels:
         instances = [Instance(OBJECT, None, points, origin=file.name)] if points else []
         collector.add(file.relative_to(folder).with_suffix("").as_posix(), instances)
     check_equal_counts(first_with, source, "Complete the file, or use a CSV file with a column of names.")
-    return as_fractions_if_small(collector.labels(near=folder.absolute()))
+    return collector.labels(near=folder.absolute())

@@ -39,6 +39,13 @@ class Box(NamedTuple):
         return cls(min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
 
 
+class Look(NamedTuple):
+    """Enough of an image's pixels to know a copy by its ``digest``, and a neighbouring frame by its ``thumbnail``."""
+
+    digest: bytes
+    thumbnail: bytes
+
+
 @dataclass(frozen=True, slots=True)
 class Instance:
     """One object. A keypoint that is not in ``points`` is unknown. ``origin`` names its record in messages."""
@@ -52,6 +59,8 @@ class Instance:
     origin: str = field(default="", compare=False)
     #: The (x, y) along which an agent came to each point.
     paths: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict, compare=False)
+    #: As a COCO file states it, which is often that of a mask.
+    area: float | None = field(default=None, compare=False)
 
     @property
     def hugs_points(self) -> bool:
@@ -77,11 +86,17 @@ class ImageRecord:
     video_frame: int | None = None
     #: Anything but pixels lasts only from reading a file until the image's size is known.
     units: Units = "pixels"
+    #: Its ``id`` in a COCO file, if that is a whole number.
+    coco_id: int | None = field(default=None, compare=False)
+    #: Whether the label file only implies it, as a video's empty frame. It is then not missed if it is not there.
+    implied: bool = field(default=False, compare=False)
+    #: What it shows, once it has been opened with its labels.
+    look: Look | None = field(default=None, compare=False, repr=False)
 
     @property
     def names(self) -> set[str]:
-        """The keypoints and classes that are marked in this image."""
-        return {name for instance in self.instances for name in (*instance.points, instance.category)}
+        """The keypoints that are marked in this image, or with none its classes. See :meth:`Labels.marked_in`."""
+        return {name for each in self.instances for name in each.points} or {each.category for each in self.instances}
 
     @property
     def model_labelled(self) -> bool:
@@ -112,6 +127,8 @@ class Labels:
     own_keypoints: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     #: What the user should be told about how the file was read.
     notes: tuple[str, ...] = field(default=(), compare=False)
+    #: The ``id`` of each category in a COCO file, if that is a whole number.
+    coco_ids: Mapping[str, int] = field(default_factory=dict, compare=False)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -121,8 +138,14 @@ class Labels:
     @property
     def labelled_names(self) -> tuple[str, ...]:
         """Those of ``names`` that are marked at least once."""
-        marked = {name for image in self.images for name in image.names}
+        marked = {name for image in self.images for name in self.marked_in(image)}
         return tuple(name for name in self.names if name in marked)
+
+    def marked_in(self, image: ImageRecord) -> set[str]:
+        """What is marked in one image. A category does not count for a keypoint of its name."""
+        if self.keypoints:
+            return {name for instance in image.instances for name in instance.points}
+        return {instance.category for instance in image.instances}
 
     def noting(self, remark: str) -> Labels:
         return replace(self, notes=(*self.notes, f"{self.source}: {remark}"))

@@ -25,7 +25,7 @@ def are_numbers(names: Iterable[str]) -> bool:
 
 
 def distinct(names: Iterable[object], where: str) -> tuple[str, ...]:
-    texts = tuple(map(str, names))
+    texts = tuple("" if name is None else str(name) for name in names)
     if repeated := [name for name, count in Counter(texts).items() if count > 1]:
         raise InputError(f"{where} lists {listing(repeated)} twice. Give each a name of its own.")
     return texts

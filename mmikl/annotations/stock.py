@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from mmikl.annotations.coco import to_coco
+from mmikl.annotations.coco import for_labelling_tools, to_coco
 from mmikl.annotations.records import Box, Labels
 from mmikl.errors import listing
 
@@ -57,4 +57,21 @@ def to_stock_coco(labels: Labels) -> dict[str, Any]:
             category["keypoints"] = names
             for pair in category.get("flip_pairs", ()):
                 pair[:] = [name.removeprefix(f"{category['name']}.") for name in pair]
-    return coco
+    _keep_ids_and_areas(coco, labels)
+    return for_labelling_tools(coco)
+
+
+def _keep_ids_and_areas(coco: dict[str, Any], labels: Labels) -> None:
+    """Those of a COCO source, since results files refer to its ids, and OKS depends on its areas."""
+    for key, reference, ids in (
+        ("images", "image_id", [image.coco_id for image in labels.images]),
+        ("categories", "category_id", [labels.coco_ids.get(name) for name in labels.categories]),
+    ):
+        if None not in ids:
+            for entry, own in zip(coco[key], ids, strict=True):
+                entry["id"] = own
+            for entry in coco["annotations"]:
+                entry[reference] = ids[entry[reference] - 1]
+    for entry, (_, instance) in zip(coco["annotations"], labels.instances(), strict=True):
+        if instance.area:
+            entry["area"] = instance.area

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mmikl.annotations.collecting import OBJECT, Collector, Hints, check_equal_counts
-from mmikl.annotations.files import read_lines
+from mmikl.annotations.files import not_utf8, read_lines
 from mmikl.annotations.records import Instance, Labels, Point
 from mmikl.annotations.skeletons import numbered
 from mmikl.annotations.values import number
@@ -29,6 +29,8 @@ def read_tps(path: Path, hints: Hints) -> Labels:
         if number(fields["LM"], "LM", where) != count:
             raise InputError(f"{where} says LM={fields['LM']}, but {count} landmarks follow. Correct it.")
         if not fields.get("IMAGE") and fields.get("ID") and not fields["ID"].isdecimal():  # a number only counts them
+            if "\ufffd" in fields["ID"]:
+                raise InputError(f"{where}: the specimen's ID is not UTF-8 text. Save the file as UTF-8.")
             collector.remark("taking the ID of {} specimens with no IMAGE for their image's name", origin)
             fields["IMAGE"] = fields["ID"]
         if not fields.get("IMAGE"):
@@ -52,9 +54,11 @@ def read_tps(path: Path, hints: Hints) -> Labels:
 
 def _specimens(path: Path) -> list[_Specimen]:
     specimens: list[_Specimen] = []
-    for count, line in read_lines(path):
+    for count, line in read_lines(path, "replace"):  # tpsDig writes comments in the code page of Windows
         key, equals, value = (part.strip() for part in line.partition("="))
         key = key.upper()
+        if "\ufffd" in line and (key == "IMAGE" or not equals or not specimens):
+            raise not_utf8(path, count)
         if key == "LM3":
             raise InputError(f"{path}, line {count} has 3D landmarks (LM3=). Export the 2D ones of each image.")
         if key == "LM" and equals:

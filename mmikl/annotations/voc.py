@@ -1,5 +1,6 @@
 """PASCAL VOC: one XML file per image."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -7,8 +8,11 @@ from xml.etree.ElementTree import Element
 from mmikl.annotations.collecting import Collector, Hints
 from mmikl.annotations.files import IMAGE_SUFFIXES, read_lines, xml_children, xml_tag
 from mmikl.annotations.records import Box, Instance, Labels
+from mmikl.annotations.units import LARGEST_FRACTION
 from mmikl.annotations.values import number, stated_size
 from mmikl.errors import InputError
+
+_FLAGS = re.compile(r"(\s+-?\d+){1,2}$")
 
 
 def read_voc(files: list[Path], source: Path, hints: Hints) -> Labels:
@@ -33,7 +37,9 @@ def read_voc(files: list[Path], source: Path, hints: Hints) -> Labels:
 def listed_files(path: Path) -> list[Path]:
     """The files of a list such as ``ImageSets/Main/trainval.txt``, or none if no ``Annotations`` lies above it."""
     folders = [parent / "Annotations" for parent in path.absolute().parents[:3] if (parent / "Annotations").is_dir()]
-    names = dict.fromkeys(line for _, line in read_lines(path)) if folders else {}
+    lines = [line for _, line in read_lines(path)] if folders else []
+    # The list for one class has 1, 0 or -1 after each name. A name itself may end in a number too.
+    names = dict.fromkeys(line if (folders[0] / f"{line}.xml").exists() else _FLAGS.sub("", line) for line in lines)
     if nested := [name for name in names if "/" in name]:
         raise InputError(f"{path} lists {nested[0]!r}, and a VOC list has names without folders. Correct it.")
     return [folders[0] / f"{name}.xml" for name in names]
@@ -51,6 +57,9 @@ def _instance(item: Element, file: Path, index: int, collector: Collector) -> In
         collector.remark("leaving out the parts of {} objects", origin)
     left, top, right, bottom = (number(_text(item, f"bndbox/{k}"), k, where) for k in ("xmin", "ymin", "xmax", "ymax"))
     difficult = _text(item, "difficult").lower() in ("1", "true")
-    # VOC counts pixels from 1, and a box includes its last row and column.
-    box = Box(left - 1, top - 1, right - left + 1, bottom - top + 1)
+    if left > right or top > bottom:
+        collector.remark("sorting the swapped corners of {} boxes", origin)
+    box = Box.around([(left, top), (right, bottom)])
+    if max(box.corners) > LARGEST_FRACTION:  # VOC counts pixels from 1, and a box includes its last row and column
+        box = Box(box.x - 1, box.y - 1, box.width + 1, box.height + 1)
     return Instance(_text(item, "name"), box, crowd=difficult, origin=origin)

@@ -9,11 +9,10 @@ from mmikl.annotations.collecting import Collector, Hints
 from mmikl.annotations.files import read_lines
 from mmikl.annotations.records import Box, Instance, Labels, Point
 from mmikl.annotations.skeletons import Skeleton, distinct, numbered
+from mmikl.annotations.units import LARGEST_FRACTION
 from mmikl.annotations.values import number, numbers, sequence
 from mmikl.annotations.yolo_layout import Layout, find_layout
 from mmikl.errors import InputError
-
-_LARGEST_FRACTION = 1.5
 
 
 class _Row(NamedTuple):
@@ -78,7 +77,7 @@ def _classes(layout: Layout, rows: list[_Row], hints: Hints) -> dict[int, str]:
     if not names:
         return {index: str(index) for index in sorted({row.kind for row in rows})}
     entries = names.items() if isinstance(names, dict) else enumerate(sequence(names, "'names'", where))
-    classes = dict(sorted((int(number(index, "a key of 'names'", where)), str(name)) for index, name in entries))
+    classes = dict(sorted((int(number(index, "a key of 'names'", where)), str(name or "")) for index, name in entries))
     for row in rows:
         if row.kind not in classes:
             raise InputError(f"{row.where} is of class {row.kind}, which {where} does not name. Add it there.")
@@ -142,7 +141,7 @@ def _flip_pairs(layout: Layout, count: int) -> list[tuple[int, int]]:
 
 def _box(row: _Row, polygon: bool) -> Box:
     x, y, width, height = row.values[:4]
-    if max(x, y, width, height) > _LARGEST_FRACTION:
+    if max(x, y, width, height) > LARGEST_FRACTION:
         raise InputError(f"{row.where} is not in fractions of the image. Divide by the image's width and height.")
     if polygon and len(row.values) > 4:
         return Box.around(zip(row.values[0::2], row.values[1::2], strict=True))
@@ -157,7 +156,7 @@ def _points(row: _Row, names: tuple[str, ...], dimensions: int) -> dict[str, Poi
         if flag > 0:
             if position >= len(names):
                 raise InputError(f"{row.where} marks point {position + 1}, which 'kpt_names' lacks. Add its name.")
-            if max(x, y) > 2 * _LARGEST_FRACTION:
+            if max(x, y) > 2 * LARGEST_FRACTION:
                 raise InputError(f"{row.where}: point {position + 1} is not in fractions of the image. Correct it.")
             points[names[position]] = Point(x, y, 1 if flag <= 1 else 2)
     return points

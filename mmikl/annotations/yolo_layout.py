@@ -51,7 +51,7 @@ def config_in(folder: Path) -> Path | None:
 
 
 def _names_classes(file: Path) -> bool:
-    return any(line.startswith(("names:", "kpt_shape:")) for _, line in read_lines(file))
+    return any(line.startswith(("names:", "kpt_shape:")) for _, line in read_lines(file, "replace"))
 
 
 def find_layout(path: Path) -> Layout:
@@ -85,7 +85,7 @@ def _settings(config: Path) -> dict[Any, Any]:
         content = read_yaml(config)
         if not isinstance(content, dict) or not {"names", "nc", "kpt_shape"} & content.keys():
             raise InputError(f"{config} has no 'names', so it is not the file of a YOLO data set. Add them.")
-        return content
+        return {key: value for key, value in content.items() if str(value).lower() != "null"}
     if config.suffix.lower() == ".data":
         entries = {
             key.strip(): value.strip() for _, line in read_lines(config) for key, _, value in [line.partition("=")]

@@ -23,6 +23,7 @@ from mmikl.errors import InputError
 from mmikl.report.overlays import Cell, cases, overlay_grid
 
 _SAMPLES = 4
+_PICTURE = "samples.png"
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ def check(
             result = replace(result, refusal=str(error))
     result = replace(result, notes=list(dict.fromkeys(notes)))
     present = replace(read, images=tuple(image for image in read.images if image.path.is_file()))
+    if out is not None and any(image.path.resolve() == Path(out, _PICTURE).resolve() for image in present.images):
+        raise InputError(f"--out {out} has a {_PICTURE} that is among the images. Name another folder.")
     if out is not None and any(image.instances for image in present.images):
         drawn = plan.manifest.labels if plan else LabelSpace().grow(read.names)
         result = replace(result, picture=_draw(plan.train if plan else present, drawn, plan, Path(out)))
@@ -102,7 +105,7 @@ def _plan(start: Model | str | None, read: Labels, missing: list[Path], options:
     absent = set(missing)
     present = replace(read, images=tuple(image for image in read.images if image.path not in absent))
     if present.labelled_names != read.labelled_names or not present.labelled_names:
-        note("Too few of the images are there to plan the step. Name their folder with --images.")
+        note("Too few of the images are there to plan the step.")
         return None
     val = open_validation(options.val, options.val_images, options) if options.val else None
     plan = plan_step(start, present, val, options, Path("step.work").absolute(), open_unlabelled(options))
@@ -112,11 +115,11 @@ def _plan(start: Model | str | None, read: Labels, missing: list[Path], options:
 
 
 def _draw(labels: Labels, space: LabelSpace, plan: Plan | None, out: Path) -> Path:
-    marked = [case for case in cases(labels) if not case.names.isdisjoint(labels.names)]
+    marked = [case for case in cases(labels) if not labels.marked_in(case).isdisjoint(labels.names)]
     shown = marked[:: max(1, len(marked) // _SAMPLES)][:_SAMPLES]
     rows = {"as labelled": [Cell(case, case.name[-32:]) for case in shown]}
     if plan and plan.flips:
         rows["flipped in training"] = [Cell(case, mirrored=True) for case in shown]
     out.mkdir(parents=True, exist_ok=True)
-    (out / "samples.png").write_bytes(overlay_grid(rows, space))
-    return out / "samples.png"
+    (out / _PICTURE).write_bytes(overlay_grid(rows, space))
+    return out / _PICTURE

@@ -9,10 +9,11 @@ from mmikl.annotations.options import AnyPath, LabelOptions
 from mmikl.annotations.records import Labels
 from mmikl.annotations.stock import to_stock_coco, with_every_box
 from mmikl.core.console import note
-from mmikl.core.label_files import measured, place_labels
+from mmikl.core.label_files import measured, place_labels, report_missing
 from mmikl.core.label_space import LabelSpace
+from mmikl.core.outputs import check_json_path
 from mmikl.core.writing import write_whole
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,12 @@ def convert(labels: AnyPath, out: AnyPath, **options: Any) -> Conversion:
         options: The fields of :class:`~mmikl.annotations.options.LabelOptions`.
     """
     settings, target = LabelOptions.of(options), Path(out)
-    _check_target(target, Path(labels))
+    check_json_path(target, "--out", labels)
+    if target.exists() and not target.suffix:
+        raise InputError(f"--out {out} exists, and is not a JSON file. Name a new file.")
     placement = place_labels(labels, settings)
     missing, root = placement.missing, placement.root
-    if missing:
-        note(f"{labels}: {len(missing)} of {len(placement.found)} images are missing: {listing(missing, 10)}.")
+    report_missing(placement)
     read = measured(placement, settings, check_all=False)
     if settings.skip_missing:
         absent = set(missing)
@@ -47,12 +49,14 @@ def convert(labels: AnyPath, out: AnyPath, **options: Any) -> Conversion:
     named = tuple(replace(image, name=_name(image.path, root)) for image in read.images)
     written = with_every_box(replace(read, images=named, notes=()))
     if not any(image.instances for image in written.images):
-        raise InputError(f"{labels}: no labels are left to write. If images are missing, name them with --images.")
+        raise InputError(f"{labels}: no labels are left to write. {placement.advice() if missing else ''}".strip())
     if sizeless := sum(image.size is None for image in written.images):
         written = written.noting(
             f"{sizeless} missing images get no width and height, which the stock datasets need. "
-            "Name their folder with --images, or their size with --missing-size WxH."
+            "Give it with --missing-size WxH."
         )
+    if len({image.coco_id is None for image in written.images}) > 1:
+        written = written.noting("numbering the images anew, since some ids are not whole numbers.")
     for text in written.notes:
         note(text)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -62,12 +66,3 @@ def convert(labels: AnyPath, out: AnyPath, **options: Any) -> Conversion:
 
 def _name(path: Path, root: Path) -> str:
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-
-
-def _check_target(out: Path, labels: Path) -> None:
-    """Only an earlier JSON file is ever replaced, and none that may be among the labels."""
-    if not out.exists():
-        return
-    among = out.resolve().is_relative_to(labels.resolve()) or (labels.exists() and out.samefile(labels))
-    if among or not out.is_file() or out.suffix.lower() != ".json":
-        raise InputError(f"--out {out} exists, and is among the labels or is not a JSON file. Name a new file.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from mmikl.annotations.coco import to_coco
+from mmikl.annotations.coco import for_labelling_tools, to_coco
 from mmikl.annotations.options import AnyPath
 from mmikl.annotations.records import CONFIDENT, ImageRecord, Labels
 from mmikl.core.console import note, track
@@ -52,7 +52,7 @@ def predict(
     finding = FramingOptions(
         detector=detector, detector_weights=detector_weights, detector_class=detector_class, trust_weights=trust_weights
     )
-    framing, pictures = open_framing(finding, choose_device(device)), unlabelled_images(source, spacing)
+    framing, pictures = open_framing(finding, choose_device(device)), unlabelled_images(source, spacing, skipping=True)
     if out is not None:
         _check_drawing_folder(Path(out), source, pictures)
     given = boxes_among(Path(boxes), pictures, source if source.is_dir() else source.parent) if boxes else None
@@ -61,7 +61,7 @@ def predict(
         if paths and not any(instance.paths for _, instance in predicted.instances()):
             note("Only a landmark agent has paths to draw.")
         _draw(opened, predicted if paths else _without_paths(predicted), Path(out))
-    return to_coco(predicted)
+    return for_labelling_tools(to_coco(predicted))
 
 
 def _without_paths(labels: Labels) -> Labels:

@@ -37,7 +37,8 @@ def run(
     for line in found.notes:
         print(line)
     if found.missing:
-        print(f"{len(found.missing)} images are missing. Training stops unless it is given --skip-missing:")
+        outcome = "goes on without them" if options.get("skip_missing") else "stops unless it is given --skip-missing"
+        print(f"{len(found.missing)} images are missing. Training {outcome}:")
         more = len(found.missing) - _MISSING_LISTED
         print(*found.missing[:_MISSING_LISTED], *([f"and {more} more"] if more > 0 else ()), sep="\n")
     if found.picture:

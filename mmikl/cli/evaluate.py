@@ -6,7 +6,7 @@ from typer import Option
 import mmikl
 from mmikl.cli.label_options import label_options
 from mmikl.cli.options import Device, Labels, Measure, Model, TrustWeights, Weights, framing_options, taking
-from mmikl.cli.printing import check_json_path, write_json
+from mmikl.cli.printing import write_json
 
 
 @taking(label_options, framing_options)
@@ -25,9 +25,11 @@ def run(
     device: Device = None,
 ) -> None:
     """Score a model on each of its labels that LABELS has."""
+    from mmikl.core.outputs import check_json_path
     from mmikl.report.tables import score_table
 
-    check_json_path(json_file, model, labels, weights)
+    if json_file:
+        check_json_path(json_file, "--json", labels, weights, against_weights)
     options |= dict(weights=weights, against=against, against_weights=against_weights, trust_weights=trust_weights)
     result = mmikl.evaluate(model, labels, measure=measure, device=device, **options)
     score_table(f"{model} on {labels}", result.scores, result.labels, result.earlier).print()

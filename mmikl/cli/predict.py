@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import mmikl
 from mmikl.cli.options import Detector, DetectorClass, DetectorWeights, Device, Model, TrustWeights, Weights
-from mmikl.cli.printing import check_json_path, write_json
+from mmikl.cli.printing import write_json
 
 
 def run(
@@ -25,7 +25,10 @@ def run(
     device: Device = None,
 ) -> None:
     """Mark images. With neither --json nor --out, the JSON goes to standard output."""
-    check_json_path(json_file, model, images, boxes, weights, detector, detector_weights)
+    from mmikl.core.outputs import check_json_path
+
+    if json_file:
+        check_json_path(json_file, "--json", None if images.is_dir() else images, boxes, weights, detector_weights)
     finding: dict[str, Any] = dict(
         boxes=boxes, detector=detector, detector_weights=detector_weights, detector_class=detector_class
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmikl.cli.exits import is_first_process
-from mmikl.errors import InputError
+from mmikl.core.writing import write_whole
 
 if TYPE_CHECKING:
     from mmikl.api.steps import ModelDirectory
@@ -24,12 +24,10 @@ def print_step(model: "ModelDirectory") -> None:
         print(f"Model:  {model.path}\nReport: {model.path / REPORT}")
 
 
-def check_json_path(path: Path | None, *inputs: Path | None) -> None:
-    """Refuse, before any work, a place for results that is a folder or one of the command's own inputs."""
-    if path and (path.is_dir() or any(each and each.resolve() == path.resolve() for each in inputs)):
-        raise InputError(f"--json {path} is a folder or one of the inputs. Name a new file.")
-
-
 def write_json(path: Path, content: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(content, allow_nan=False))
+    text = json.dumps(content, allow_nan=False)
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout, which must stay what it is
+        path.write_text(text)
+    else:
+        write_whole(path, text)

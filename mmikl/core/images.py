@@ -1,25 +1,32 @@
 """Finds and inspects image files."""
 
+import hashlib
 import io
 import math
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import ExifTags, Image
 
-from mmikl.annotations.files import IMAGE_SUFFIXES
-from mmikl.annotations.records import ImageRecord, Labels
+from mmikl.annotations.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from mmikl.annotations.records import ImageRecord, Labels, Look
 from mmikl.annotations.values import positive
 from mmikl.core import dicom, video
-from mmikl.core.console import track
-from mmikl.errors import InputError, first_line
+from mmikl.core.console import note, track
+from mmikl.core.pixels import read_image, stretched
+from mmikl.errors import InputError, first_line, listing
 
 MOST_PIXELS = 170_000_000
 _FORMATS = ("BMP", "JPEG", "JPEG2000", "MPO", "PNG", "PPM", "TIFF", "WEBP")
 _QUARTER_TURNS = (5, 6, 7, 8)
+_THUMBNAIL = (12, 12)
+# Pictures and films that Pillow does not know by their suffix.
+_OTHER_PICTURES = (".arw", ".avif", ".cr2", ".cr3", ".dng", ".exr", ".heic", ".heif", ".jxl", ".mha", ".nef", ".nii")
 
 
 class ImageFacts(NamedTuple):
@@ -28,6 +35,7 @@ class ImageFacts(NamedTuple):
     size: tuple[int, int]
     conversion: str | None = None
     spacing: float | None = None
+    look: Look | None = None
 
 
 def _too_large(path: Path) -> InputError:
@@ -54,7 +62,6 @@ def _is_turned(image: Any, path: Path) -> bool:
 def _opencv_turns(kind: str) -> bool:
     """Whether it applies the EXIF mark in this format, which depends on its release."""
     import cv2
-    import numpy as np
 
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
@@ -72,15 +79,27 @@ def _is_stack(image: Any) -> bool:
     return image.size == size
 
 
-def inspect_image(path: Path) -> ImageFacts:
+def _look(image: Image.Image) -> Look:
+    """The same for equal pixels in any format."""
+    if image.mode.startswith(("I", "F")):
+        values, grey = np.asarray(image).astype(np.float32).tobytes(), Image.fromarray(stretched(np.asarray(image)))
+    else:
+        grey = image if image.mode == "RGB" else image.convert("RGB")
+        values = grey.tobytes()
+    digest = hashlib.sha1(values, usedforsecurity=False)
+    digest.update(repr(image.size).encode())
+    return Look(digest.digest(), grey.resize(_THUMBNAIL, Image.Resampling.BOX).convert("L").tobytes())
+
+
+def inspect_image(path: Path, looking: bool = False) -> ImageFacts:
     """The size is that after EXIF rotation. The whole file is decoded, as OpenCV fills in a truncated JPEG silently."""
     try:
         if dicom.is_dicom(path):
             size, spacing = dicom.read_header(path)
             if math.prod(size) > MOST_PIXELS:
                 raise _too_large(path)
-            dicom.read_values(path)
-            return ImageFacts(size, "dicom", spacing)
+            pixels = read_image(path)
+            return ImageFacts(size, "dicom", spacing, _look(Image.fromarray(pixels[..., ::-1])) if looking else None)
         with Image.open(path) as image:
             width, height = image.size
             if width * height > MOST_PIXELS:
@@ -88,9 +107,10 @@ def inspect_image(path: Path) -> ImageFacts:
             if image.format not in _FORMATS:
                 raise InputError(f"{path} is a {image.format} file, which the hosts cannot read. Save it as PNG.")
             deep = _is_deep(image)
-            image.draft(None, (1, 1))  # a JPEG is then decoded at an eighth of its size
+            if not looking:
+                image.draft(None, (1, 1))  # a JPEG is then decoded at an eighth of its size
             image.load()
-            turned = _is_turned(image, path)
+            turned, look = _is_turned(image, path), _look(image) if looking else None
             if _is_stack(image):
                 raise InputError(f"{path} holds several pages of one size. Save the ones to use as single images.")
     except Image.DecompressionBombError as error:
@@ -99,51 +119,86 @@ def inspect_image(path: Path) -> ImageFacts:
         raise
     except Exception as error:  # Pillow's plug-ins raise whatever a damaged header leads to
         raise InputError(f"{path} is truncated or is not an image ({first_line(error)}). Replace it.") from error
-    return ImageFacts((height, width) if turned else (width, height), "deep" if deep else None)
+    return ImageFacts((height, width) if turned else (width, height), "deep" if deep else None, look=look)
 
 
-def with_checked_images(labels: Labels) -> Labels:
-    """The same labels, once every image has proved readable and of the size that they state."""
+def may_differ_in_size(image: ImageRecord) -> bool:
+    """Whether it has no stated size, or another than its file's header. A header that cannot be read says nothing."""
+    with suppress(Exception):  # as in inspect_image
+        if dicom.is_dicom(image.path):
+            return dicom.read_header(image.path)[0] != image.size
+        with Image.open(image.path) as opened:
+            return (opened.size[::-1] if _is_turned(opened, image.path) else opened.size) != image.size
+    return image.size is None
 
-    def check(image: ImageRecord) -> ImageRecord:
-        size, conversion, spacing = inspect_image(image.path)
+
+def with_checked_images(labels: Labels, looking: bool = False, skipping: bool = False) -> Labels:
+    """The same labels, once every image has proved readable and of the size that they state.
+
+    Args:
+        looking: Record what each shows, so that copies can be known.
+        skipping: Leave out, with a note, those that have not, as long as one has.
+    """
+
+    def check(image: ImageRecord) -> ImageRecord | InputError:
+        try:
+            size, conversion, spacing, look = inspect_image(image.path, looking)
+        except InputError as error:
+            return error
         if image.size not in (None, size):
             assert image.size is not None
-            raise InputError(
+            return InputError(
                 f"{labels.source}: {image.name} was labelled at {image.size[0]}x{image.size[1]}, but {image.path} is "
                 f"{size[0]}x{size[1]}. Use the images that were labelled, not resized or rotated copies."
             )
-        return replace(image, size=size, conversion=conversion, spacing=image.spacing or spacing)
+        return replace(image, size=size, conversion=conversion, spacing=image.spacing or spacing, look=look)
 
     pool = ThreadPoolExecutor()
     try:
-        checked = tuple(track(pool.map(check, labels.images), "Checking images", len(labels.images)))
+        results = list(track(pool.map(check, labels.images), "Checking images", len(labels.images)))
     finally:
         pool.shutdown(cancel_futures=True)
-    return replace(labels, images=checked)
+    sound = tuple(result for result in results if isinstance(result, ImageRecord))
+    if faults := [(i.name, r) for i, r in zip(labels.images, results, strict=True) if isinstance(r, InputError)]:
+        names, first = [name for name, _ in faults], faults[0][1]
+        if not (skipping and sound):
+            more = f" {len(names) - 1} more images cannot be used: {listing(names[1:], 10)}." if names[1:] else ""
+            raise InputError(f"{first}{more}") from first
+        note(f"{labels.source}: leaving out {len(names)} images that cannot be read: {listing(names, 10)}. {first}")
+    return replace(labels, images=sound)
 
 
 def _is_image(path: Path) -> bool:
-    if path.name.startswith(".") or not path.is_file():
-        return False
     # A scanner names its files with no suffix, or with dotted numbers.
-    unnamed = not path.suffix[1:].isalpha() and path.name != "DICOMDIR"
-    return path.suffix.lower() in IMAGE_SUFFIXES or (unnamed and dicom.is_dicom(path))
+    suffix = path.suffix.lower()
+    unnamed = (not suffix[1:].isalpha() or suffix == ".ima") and path.name != "DICOMDIR"
+    return suffix in IMAGE_SUFFIXES or (unnamed and dicom.is_dicom(path))
 
 
-def unlabelled_images(source: Path, spacing: float | None = None) -> Labels:
+def _images_below(folder: Path) -> list[Path]:
+    """Without what is hidden. Pictures in other formats are counted."""
+    shown = (path for path in folder.rglob("*") if not any(part[0] == "." for part in path.relative_to(folder).parts))
+    kinds = {path: _is_image(path) for path in sorted(shown) if path.is_file()}
+    pictures = {*Image.registered_extensions(), *_OTHER_PICTURES, *VIDEO_SUFFIXES} - {".h5", ".pdf"}
+    if others := [path.name for path, read in kinds.items() if not read and path.suffix.lower() in pictures]:
+        note(
+            f"{folder}: passing over {len(others)} files in formats that are not read from a folder: "
+            f"{listing(others)}. Save a picture as PNG, and give a video by itself."
+        )
+    return [path for path, read in kinds.items() if read]
+
+
+def unlabelled_images(source: Path, spacing: float | None = None, skipping: bool = False) -> Labels:
     """One image, the frames of a video, or every image in and below a folder: checked, and with no instances."""
     if spacing is not None:
-        found, spacing = unlabelled_images(source), positive(spacing, "--spacing", str(source))
+        found, spacing = unlabelled_images(source, skipping=skipping), positive(spacing, "--spacing", str(source))
         return replace(found, images=tuple(replace(image, spacing=spacing) for image in found.images))
     if not source.exists():
         raise InputError(f"{source}: no such image, video or folder.")
-    if source.is_file() and source.suffix.lower() in video.SUFFIXES:
+    if source.is_file() and source.suffix.lower() in VIDEO_SUFFIXES:
         return video.frames(source)
-    folder, files = (
-        (source.parent, [source]) if source.is_file() else (source, sorted(filter(_is_image, source.rglob("*"))))
-    )
+    folder, files = (source.parent, [source]) if source.is_file() else (source, _images_below(source))
     if not files:
         raise InputError(f"{source} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
     records = (ImageRecord(file.relative_to(folder).as_posix(), file.absolute()) for file in files)
-    return with_checked_images(Labels(str(source), tuple(records)))
+    return with_checked_images(Labels(str(source), tuple(records)), skipping=skipping)

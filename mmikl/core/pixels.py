@@ -11,8 +11,8 @@ from mmikl.errors import InputError
 #: What is done to each kind of image that the hosts cannot read as it is.
 CONVERSIONS = {
     "deep": "Images of more than 8 bits are each stretched from their 0.1th and 99.9th percentiles to 0 and 255.",
-    "dicom": "DICOM images get their header's rescaling and window. With no window, those of more than 8 bits are "
-    "stretched from their 0.1th and 99.9th percentiles. MONOCHROME1 is inverted.",
+    "dicom": "DICOM images get their header's rescaling, and its lookup table or window. With neither, those of more "
+    "than 8 bits are stretched from their 0.1th and 99.9th percentiles. MONOCHROME1 is inverted.",
 }
 _PERCENTILES = (0.1, 99.9)
 _SAMPLED_SIDE = 512

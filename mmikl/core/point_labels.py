@@ -17,6 +17,8 @@ def pointed(labels: Labels) -> Labels:
     }.items():
         if left_out:
             note(f"{labels.source}: leaving out {len(left_out)} instances that {reason}: {listing(left_out, 3)}.")
+    if empty := [image.name for image in labels.images if not image.instances]:
+        note(f"{labels.source}: {len(empty)} images have no instance, and so no labels to use: {listing(empty, 3)}.")
     images = [replace(i, instances=tuple(x for x in i.instances if x.points and not x.crowd)) for i in labels.images]
     labels = replace(labels, images=tuple(image for image in images if image.instances))
     if not labels.images:

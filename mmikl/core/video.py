@@ -11,7 +11,6 @@ from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.core.console import note
 from mmikl.errors import InputError
 
-SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
 _USUAL_RATE = 25.0
 _NEARLY_ALL = 0.95
 

@@ -43,6 +43,8 @@ def usable_boxes(labels: Labels) -> Labels:
     labels = replace(labels, images=tuple(images), keypoints=(), skeleton=())
     if not labels.labelled_names:
         raise InputError(f"{labels.source} has no usable box.")
+    if empty := [image.name for image in images if not image.instances]:
+        note(f"{labels.source}: {len(empty)} images have no box, and count as showing no object: {listing(empty, 3)}.")
     if unused := [name for name in labels.categories if name not in labels.labelled_names]:
         note(f"{labels.source} lists {listing(unused)} but has no such box, so they are left out.")
     return labels.in_categories(labels.labelled_names)

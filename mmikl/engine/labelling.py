@@ -77,7 +77,7 @@ def open_unlabelled(options: StepOptions) -> Unlabelled | None:
     images = unlabelled_images(folder, options.spacing)
     boxes = boxes_among(Path(options.boxes), images, folder) if options.boxes else None
     reading = replace(options, images=folder, head_boxes=None)
-    predictions = open_labels(options.predictions, reading, companion=True) if options.predictions else None
+    predictions = open_labels(options.predictions, reading, True, "--unlabelled") if options.predictions else None
     return Unlabelled(images, boxes, predictions)
 
 

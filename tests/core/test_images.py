@@ -5,6 +5,10 @@ import mmcv
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
+from pydicom import Dataset
+from pydicom.data import get_testdata_file
+from pydicom.pixels import get_decoder
+from pydicom.uid import JPEGLSLossless
 from standins import write_dicom
 
 from mmikl import InputError, read_image
@@ -160,3 +164,74 @@ def test_a_damaged_image_is_read_or_refused_and_never_crashes(tmp_path, suffix):
         path.write_bytes(whole[:place] + rng.bytes(1) + whole[place + 1 :])
         with suppress(InputError):
             assert min(inspect_image(path).size) > 0
+
+
+def item(**elements):
+    entry = Dataset()
+    entry.update(elements)
+    return [entry]
+
+
+def table(first, bits, values):
+    entry = Dataset()
+    entry.add_new("LUTDescriptor", "SS" if first < 0 else "US", [len(values), first, bits])
+    entry.add_new("LUTData", "US", values)
+    return [entry]
+
+
+ENHANCED = item(
+    PixelMeasuresSequence=item(PixelSpacing=[0.2, 0.2]),
+    PixelValueTransformationSequence=item(RescaleSlope=0.5, RescaleIntercept=-10),
+)
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        (dict(WindowCenter=100, WindowWidth=400, VOILUTFunction="SIGMOID"), [69, 128, 186, 251]),
+        (dict(WindowCenter=150, WindowWidth=300, VOILUTFunction="LINEAR_EXACT"), [0, 85, 170, 255]),
+        (
+            dict(WindowCenter=228, WindowWidth=256, PresentationLUTShape="INVERSE", RescaleSlope=None),
+            [255, 255, 155, 0],
+        ),
+        (dict(VOILUTSequence=table(100, 8, [n // 2 + 9 for n in range(400)])), [9, 9, 59, 208]),
+        (dict(VOILUTSequence=table(-1, 12, [0, 819, 4095]), RescaleSlope=0.01, RescaleIntercept=-1), [0, 51, 255, 255]),
+        (dict(ModalityLUTSequence=table(100, 16, [7, 9]), WindowCenter=128, WindowWidth=256), [7, 7, 9, 9]),
+        (
+            dict(
+                SharedFunctionalGroupsSequence=ENHANCED,
+                PerFrameFunctionalGroupsSequence=item(FrameVOILUTSequence=item(WindowCenter=128, WindowWidth=256)),
+            ),
+            [0, 40, 90, 245],
+        ),
+    ],
+)
+def test_dicoms_tables_and_window_functions(tmp_path, header, expected):
+    write_dicom(tmp_path / "a.dcm", np.tile(np.array([0, 100, 200, 510], np.uint16), (6, 1)), **header)
+    assert read_image(tmp_path / "a.dcm")[0, :, 0].tolist() == expected
+
+
+def test_an_8_bit_dicom_file_is_not_stretched_and_an_enhanced_one_has_its_spacing(tmp_path):
+    path = write_dicom(tmp_path / "a.dcm", NOISE[..., 0] // 2, SharedFunctionalGroupsSequence=ENHANCED)
+    assert np.array_equal(read_image(path)[..., 0], NOISE[..., 0] // 2) and inspect_image(path).spacing == 0.2
+
+
+def test_a_compressed_dicom_file_is_read_or_its_decoder_is_named():
+    packed, plain = (get_testdata_file(f"MR_small{kind}.dcm", download=False) for kind in ("_jpeg_ls_lossless", ""))
+    if get_decoder(JPEGLSLossless).is_available:
+        assert np.array_equal(read_image(packed), read_image(plain))
+    else:
+        with pytest.raises(InputError, match="pip install python-gdcm"):
+            read_image(packed)
+
+
+def test_what_a_folder_holds_besides_sound_images_is_counted(tmp_path, capsys):
+    for name in ("a.png", "b.gif", "c.jfif"):
+        Image.fromarray(NOISE).save(tmp_path / name)
+    for name in ("cut.png", "empty.png", "notes.txt"):
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match=r"cut.png is truncated.*'empty.png'"):
+        unlabelled_images(tmp_path)
+    assert [image.name for image in unlabelled_images(tmp_path, skipping=True).images] == ["a.png", "c.jfif"]
+    said = capsys.readouterr().err
+    assert "passing over 1 files" in said and "leaving out 2 images" in said

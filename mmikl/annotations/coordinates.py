@@ -1,0 +1,143 @@
+"""One check of a file's numbers, whatever its format: first by themselves, and then against the images' sizes."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
+from mmikl.annotations.units import LARGEST_FRACTION
+from mmikl.errors import InputError, listing
+
+#: What tools and people write where there is no point.
+_NO_PLACES = ((0, 0), (-1, -1))
+_SLACK = 2
+_NOTABLE_SHARE = 0.2
+_FEWEST_FOR_A_PATTERN = 4
+
+
+def as_meant(labels: Labels) -> Labels:
+    """The labels without placeholders and repeats, with corners in order, and in the units that they really have."""
+    remarks: dict[str, list[str]] = defaultdict(list)
+    labels = replace(labels, images=tuple(_mended_image(image, remarks) for image in labels.images))
+    return in_their_units(_noting(labels, remarks))
+
+
+def _noting(labels: Labels, remarks: dict[str, list[str]]) -> Labels:
+    for what, origins in remarks.items():
+        if origins:
+            labels = labels.noting(f"{what.format(len(origins))}: {listing(origins, 3)}.")
+    return labels
+
+
+def _mended_image(image: ImageRecord, remarks: dict[str, list[str]]) -> ImageRecord:
+    kept: dict[object, Instance] = {}
+    for given in image.instances:
+        instance = _mended_box(_without_placeholders(given, remarks), remarks)
+        if instance.box or instance.points:
+            key = (instance.category, instance.box, instance.crowd, *instance.points.items())
+            if kept.setdefault(key, instance) is not instance:
+                remarks["leaving out {} instances that repeat another exactly"].append(instance.origin)
+        elif instance is given:
+            kept[len(kept)] = instance
+    return replace(image, instances=tuple(kept.values()))
+
+
+def _without_placeholders(instance: Instance, remarks: dict[str, list[str]]) -> Instance:
+    absent = [name for name, p in instance.points.items() if p.x <= 0 and p[:2] in _NO_PLACES and p.score is None]
+    if not absent:
+        return instance
+    remarks["taking {} points at 0, 0 or -1, -1 for unlabelled"] += [f"{name} of {instance.origin}" for name in absent]
+    return replace(instance, points={name: p for name, p in instance.points.items() if name not in absent})
+
+
+def _mended_box(instance: Instance, remarks: dict[str, list[str]]) -> Instance:
+    box = instance.box
+    if box is None or (box.width > 0 and box.height > 0):
+        return instance
+    if box.width == box.height == 0 or box == (-1, -1, -1, -1) or (0 in box[2:] and instance.hugs_points):
+        what = "taking {} boxes with no area for missing" if instance.points else "leaving out {} boxes with no area"
+        remarks[what].append(instance.origin)
+        return replace(instance, box=None)
+    if 0 in box[2:]:
+        remarks["{} boxes have no area"].append(instance.origin)
+        return instance
+    remarks["sorting the swapped corners of {} boxes"].append(instance.origin)
+    return replace(instance, box=Box.around((box.corners[:2], box.corners[2:])))
+
+
+def in_their_units(labels: Labels) -> Labels:
+    """Labels that all lie within a pixel or so of the corner are not in pixels."""
+    small: dict[str, list[str]] = defaultdict(list)
+    large, seen = set(), False
+    for image, each in labels.instances():
+        sides = (each.box[:2], each.box[2:]) if each.box else ()
+        for part, places in (("boxes", sides), ("points", each.points.values())):
+            if places and image.units != "fractions":
+                seen = True
+                if any(max(abs(x), abs(y)) > LARGEST_FRACTION for x, y, *_ in places):
+                    large.add(part)
+                elif any(x % 1 or y % 1 for x, y, *_ in places):
+                    small[part].append(each.origin)
+    if seen and not large and all(image.units == "pixels" for image in labels.images):
+        images = tuple(replace(image, units="fractions") for image in labels.images)
+        note = "no coordinate is much above 1, so they are fractions of the image."
+        return replace(labels, images=images).noting(note)
+    if parts := small.keys() - large:
+        raise InputError(
+            f"{labels.source}: no coordinate of its {min(parts)} is much above 1, and it cannot be told what they are "
+            "fractions of. Give every coordinate in pixels."
+        )
+    origins = list(dict.fromkeys(origin for part in small.values() for origin in part))
+    return _noting(labels, {"{} instances look like fractions, and are read as pixels like the others": origins})
+
+
+def doubts(labels: Labels) -> tuple[str, ...]:
+    """Notes on labels, in pixels, that do not fit their images."""
+    outside, loose, boxes = [], [], []
+    reach_x = reach_y = marks = 0.0
+    for image, instance in labels.instances():
+        if image.size is None:
+            continue
+        width, height = image.size
+        for name, (x, y, _, _) in instance.points.items():
+            if not (-_SLACK <= x <= width + _SLACK and -_SLACK <= y <= height + _SLACK):
+                outside.append(f"{name} of {instance.origin}")
+        if instance.box:
+            boxes.append((instance.box, image.size))
+            if _share_inside(instance.box, image.size) < 0.5 and not instance.points:
+                loose.append(instance.origin)
+        if min(reach_x, reach_y) < 1 / 4:
+            for x, y, *_ in (*instance.points.values(), *([instance.box.corners[2:]] if instance.box else ())):
+                reach_x, reach_y, marks = max(reach_x, x / width), max(reach_y, y / height), marks + 1
+    found = _noting(
+        replace(labels, notes=()),
+        {"{} points lie outside their image": outside, "{} boxes lie mostly outside their image": loose},
+    )
+    if marks >= _FEWEST_FOR_A_PATTERN and max(reach_x, reach_y) < 1 / 4:
+        found = found.noting(
+            f"every label lies in the top left {max(reach_x, reach_y):.0%} of its image. Check that they are pixels of "
+            "these images, and not percentages, millimetres or pixels of smaller copies."
+        )
+    if form := _other_form(boxes):
+        found = found.noting(f"many boxes reach outside their image, and none would if their numbers were {form}.")
+    return found.notes
+
+
+def _share_inside(box: Box, size: tuple[int, int]) -> float:
+    left, top, right, bottom = box.corners
+    inside = max(0, min(right, size[0]) - max(left, 0)) * max(0, min(bottom, size[1]) - max(top, 0))
+    return inside / (box.width * box.height) if box.width * box.height else 1.0
+
+
+def _other_form(boxes: list[tuple[Box, tuple[int, int]]]) -> str | None:
+    """The convention in which every box would fit its image, where many do not as they were read."""
+
+    def fits(left: float, top: float, right: float, bottom: float, size: tuple[int, int]) -> bool:
+        return -_SLACK <= left < right <= size[0] + _SLACK and -_SLACK <= top < bottom <= size[1] + _SLACK
+
+    if sum(not fits(*box.corners, size) for box, size in boxes) <= _NOTABLE_SHARE * len(boxes):
+        return None
+    if all(fits(x, y, right, bottom, size) for (x, y, right, bottom), size in boxes):
+        return "two corners, and not a corner and a size"
+    if all(fits(x - w / 2, y - h / 2, x + w / 2, y + h / 2, size) for (x, y, w, h), size in boxes):
+        return "a centre and a size, and not a corner and a size"
+    return None
