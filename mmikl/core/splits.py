@@ -2,55 +2,75 @@
 
 import math
 import random
-import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
+from mmikl.core.console import note
+from mmikl.core.kinship import copies, is_video, place_in_series
 from mmikl.errors import InputError, listing
 
-_LAST_NUMBER = re.compile(r"(.*?)(\d{1,18})(\D*)", re.DOTALL)
 _RUNS_PER_VIDEO = 2
+_SHORTEST_RUN = 10
+_MOST_OVERSHOOT = 1.5
 
 
-def _runs(images: Sequence[ImageRecord], share: float) -> list[list[int]]:
-    """The images' indices, in the groups that are held out together.
+def _runs(labels: Labels, photos: list[list[int]], share: float, marks: Counter[str]) -> list[list[list[int]]]:
+    """Runs of neighbours, each a list of the groups of images that are never parted.
 
-    Images of one size whose names differ only in their last number are taken for the frames of a video.
+    Images of one size whose names differ only in their last number may be the frames of a video.
     """
-    series = defaultdict(list)
-    for index, image in enumerate(images):
-        stem, _, suffix = image.name.rpartition(".")
-        match = _LAST_NUMBER.fullmatch(stem or suffix)
-        series[(match[1], match[3]) if match else image.name].append((int(match[2]) if match else 0, index))
-    runs = []
+    images, series = labels.images, defaultdict(list)
+    for photo in photos:
+        name, number = place_in_series(images[photo[0]])
+        series[name].append((number, photo))
+    runs, wanted = [], share * len(images)
     for frames in series.values():
-        order = [index for _, index in sorted(frames)]
-        one_size = len({images[index].size for index in order}) == 1
+        order = [photo for _, photo in sorted(frames)]
+        firsts, whole = [images[photo[0]] for photo in order], [index for photo in order for index in photo]
+        one_size = len({image.size for image in firsts}) == 1
         length = max(1, math.ceil(share * len(order) / _RUNS_PER_VIDEO)) if one_size else 1
+        if one_size and is_video(firsts):
+            if len(whole) <= _MOST_OVERSHOOT * wanted and _can_spare(labels, whole, marks):
+                order = [whole]
+            length = max(1, math.ceil(max(wanted / _RUNS_PER_VIDEO, min(wanted, _SHORTEST_RUN))))
         runs += [order[start : start + length] for start in range(0, len(order), length)]
     return sorted(runs)
+
+
+def _marks(labels: Labels, indices: Iterable[int]) -> Counter[str]:
+    """In how many of these images each label is marked."""
+    names = set(labels.names)
+    return Counter(name for index in indices for name in labels.marked_in(labels.images[index]) & names)
+
+
+def _can_spare(labels: Labels, indices: Iterable[int], remaining: Counter[str]) -> bool:
+    return all(remaining[name] > count for name, count in _marks(labels, indices).items())
 
 
 def hold_out(labels: Labels, share: float, seed: int, fewest: int = 1) -> tuple[Labels, Labels | None]:
     """A training and a validation part, by image. Every label keeps at least one training image.
 
-    Video frames go in contiguous runs, since a frame whose neighbours were trained on is no test. Nor is a
-    model-labelled image, or a part of under ``fewest`` images.
+    Copies of a photo stay together. Video frames go in whole clips or contiguous runs, since a frame whose neighbours
+    were trained on is no test. Nor is a model-labelled image, or a part of under ``fewest`` images.
     """
-    runs = _runs(labels.images, share)
-    random.Random(seed).shuffle(runs)
-    order = [index for run in runs for index in run]
-    remaining = Counter(name for image in labels.images for name in image.names.intersection(labels.names))
     checked = {index for index, image in enumerate(labels.images) if not image.model_labelled}
     wanted = count if (count := int(share * len(checked))) >= fewest else 0
+    if not wanted:
+        return labels, None
+    photos, remaining = copies(labels.images), _marks(labels, range(len(labels.images)))
+    runs = _runs(labels, photos, share, remaining)
+    random.Random(seed).shuffle(runs)
+    groups = sorted((group for run in runs for group in run), key=lambda group: len(group) > _MOST_OVERSHOOT * wanted)
     held: set[int] = set()
-    for index in order:
-        names = labels.images[index].names & remaining.keys()
-        if len(held) < wanted and index in checked and all(remaining[name] > 1 for name in names):
-            held.add(index)
-            remaining.subtract(names)
+    for group in groups:
+        if len(held) < wanted and checked.issuperset(group) and _can_spare(labels, group, remaining):
+            held.update(group)
+            remaining.subtract(_marks(labels, group))
+    if repeated := [labels.images[index].name for photo in photos for index in photo[1:]]:
+        outcome = "Each photo stays on one side of the hold-out" if held else "None is held out, so there is no score"
+        note(f"{labels.source}: {len(repeated)} images are copies of others: {listing(repeated, 3)}. {outcome}.")
     training = replace(labels, images=tuple(image for i, image in enumerate(labels.images) if i not in held))
     validation = replace(labels, images=tuple(labels.images[i] for i in sorted(held)))
     return training, validation if validation.labelled_names else None
@@ -59,7 +79,7 @@ def hold_out(labels: Labels, share: float, seed: int, fewest: int = 1) -> tuple[
 def few_shots(labels: Labels, shots: int, seed: int) -> tuple[Labels, Labels]:
     """That many random images, and the others with their points hidden. Completely labelled ones are taken first."""
     order = random.Random(seed).sample(range(len(labels.images)), len(labels.images))
-    order.sort(key=lambda index: len(set(labels.names) - labels.images[index].names))
+    order.sort(key=lambda index: len(set(labels.names) - labels.marked_in(labels.images[index])))
     few, rest = (
         replace(labels, images=tuple(labels.images[index] for index in sorted(part)))
         for part in (order[:shots], order[shots:])
@@ -131,7 +151,8 @@ def split_steps(labels: Labels, groups: Sequence[Sequence[str]], disjoint: bool,
     dealt: list[dict[int, ImageRecord]] = [{} for _ in groups]
     for index in order:
         image = labels.images[index]
-        takers = [step for step, group in zip(dealt, groups, strict=True) if not image.names.isdisjoint(group)]
+        marked = labels.marked_in(image)
+        takers = [step for step, group in zip(dealt, groups, strict=True) if not marked.isdisjoint(group)]
         for step in sorted(takers, key=len)[: 1 if disjoint else None]:
             step[index] = image
     return [

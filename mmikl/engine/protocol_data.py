@@ -8,6 +8,7 @@ from typing import Any
 
 from mmikl.annotations.options import LabelOptions
 from mmikl.annotations.records import ImageRecord, Labels
+from mmikl.core.kinship import copies, report_shared
 from mmikl.core.label_files import open_labels
 from mmikl.core.splits import cropped, group_names, split_steps
 from mmikl.errors import InputError, listing
@@ -43,6 +44,7 @@ def open_data(settings: Mapping[str, Any]) -> ProtocolData:
     test, val = (_held_out(settings, split, everything, pool) for split in ("test", "val"))
     assert test is not None
     *sources, everything = (_with(labels, pool) for labels in (*sources, everything))
+    report_shared(everything, test)
     if shares := settings.get("crop"):
         *sources, everything = (cropped(each, shares, settings.get("seed", 0)) for each in (*sources, everything))
 
@@ -52,7 +54,7 @@ def open_data(settings: Mapping[str, Any]) -> ProtocolData:
         dealt = split_steps(everything, groups, disjoint, settings.get("seed", 0))
         parts = [_with(everything, part.images) for part in dealt]
     elif len(sources) == len(groups):
-        marked = ([i for i in s.images if not i.names.isdisjoint(g)] for s, g in zip(sources, groups, strict=True))
+        marked = ([i for i in s.images if s.marked_in(i) & set(g)] for s, g in zip(sources, groups, strict=True))
         parts = list(map(_with, sources, marked))
     else:
         raise InputError(f"protocol.train lists {len(sources)} label files, and there are {len(groups)} steps.")
@@ -98,11 +100,18 @@ def _with(labels: Labels, images: Iterable[ImageRecord]) -> Labels:
 
 
 def _held_out(settings: Mapping[str, Any], split: str, everything: Labels, pool: list[ImageRecord]) -> Labels | None:
-    """A file of its own, or a number or a share of the training images, which are taken out of ``pool``."""
+    """A file of its own, or a number or a share of the training images, which leave ``pool`` with their copies."""
     wanted = settings.get(split)
     if not isinstance(wanted, int | float):
         return None if wanted is None else _open(settings, split, wanted)
     count = round(wanted * len(everything.images) if wanted < 1 else wanted)
     if not 0 < count < len(pool):
         raise InputError(f"protocol.{split} is {wanted}, which is {count} of the {len(pool)} training images left.")
-    return replace(_with(everything, [pool.pop() for _ in range(count)]), source=f"{everything.source}, {split}")
+    taken: set[int] = set()
+    for photo in sorted(copies(pool), key=max, reverse=True):
+        taken.update(photo if len(taken) < count else ())
+    if len(taken) == len(pool):
+        raise InputError(f"protocol.{split} would take every image of {everything.source}, since they are copies.")
+    held = _with(everything, [pool[index] for index in taken])
+    pool[:] = [image for index, image in enumerate(pool) if index not in taken]
+    return replace(held, source=f"{everything.source}, {split}")

@@ -4,6 +4,7 @@ import shlex
 
 from mmikl.annotations.records import Labels
 from mmikl.core.console import note
+from mmikl.core.kinship import report_shared
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.splits import hold_out
 from mmikl.engine.options import StepOptions
@@ -56,6 +57,7 @@ def train_and_val(
         val = task.usable(val, old, framing)
         if not set(val.labelled_names) & set(space.names):
             raise InputError(f"{val.source} labels none of the model's {task.nouns}, so it cannot score it.")
+        report_shared(labels, val)
     if val is not None:
         task.check_measure(val, options.measure)
     return labels, val
