@@ -2,13 +2,19 @@
 
 import keyword
 import math
+import os
+import shlex
+import sys
+import warnings
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 from mmengine.utils import get_installed_path
 
+from mmikl.core.config_styles import is_pure_python, with_named_types
 from mmikl.errors import InputError, SetupError, first_line
 
 _WIDTH = 100
@@ -16,6 +22,12 @@ _WIDTH = 100
 
 def read_config(name: str | Path) -> dict[str, Any]:
     """A config file, or a host's own such as ``mmpose::body_2d_keypoint/...py``. A config is code, and is run."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # MMEngine reloads it to find a host
+        return _read_config(name)
+
+
+def _read_config(name: str | Path) -> dict[str, Any]:
     package, _, inside = str(name).rpartition("::")
     path = (
         Path(get_installed_path(package), ".mim", "configs", inside) if package in ("mmpose", "mmdet") else Path(name)
@@ -23,11 +35,46 @@ def read_config(name: str | Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{name}: no such config file.")
     try:
-        return _without_scopes(Config.fromfile(path).to_dict())
+        parsed = Config.fromfile(path, import_custom_modules=False)
+        config = with_named_types(parsed) if is_pure_python(parsed) else parsed.to_dict()
+        _import_custom_modules(config)
+        return _without_scopes(config)
     except SetupError:
         raise
     except Exception as error:  # the file is the user's own Python
+        if module := _missing_module(error):
+            raise InputError(f"{name} needs the module {module!r}. {_how_to_import(module, path)}") from error
         raise InputError(f"{name} cannot be read as a config ({type(error).__name__}: {first_line(error)}).") from error
+
+
+def _custom_modules(config: Mapping[str, Any]) -> list[str]:
+    imports = (config.get("custom_imports") or {}).get("imports") or []
+    return [imports] if isinstance(imports, str) else list(imports)
+
+
+def _import_custom_modules(config: Mapping[str, Any]) -> None:
+    """MMEngine would, but its error does not say which module is missing."""
+    for module in _custom_modules(config):
+        try:
+            import_module(module)
+        except ImportError:
+            if not config["custom_imports"].get("allow_failed_imports"):
+                raise
+
+
+def _missing_module(error: BaseException | None) -> str | None:
+    """MMEngine raises an error of its own while it handles Python's."""
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return error.name
+    return _missing_module(error.__context__) if error else None
+
+
+def _how_to_import(module: str, config: Path) -> str:
+    file = module.replace(".", os.sep)
+    for folder in (*config.absolute().parents, Path.cwd()):
+        if (folder / f"{file}.py").is_file() or (folder / file).is_dir():
+            return f"It lies in {folder}, so put PYTHONPATH={shlex.quote(str(folder))} before the command."
+    return "Install it with pip, or put PYTHONPATH=ITS_FOLDER before the command."
 
 
 def with_overrides(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,10 +88,11 @@ def with_overrides(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> d
 
 
 def own_imports(base: Mapping[str, Any]) -> dict[str, Any]:
-    """A config's ``custom_imports``, less mmikl: the user's own modules, which their model may need."""
-    imports = base.get("custom_imports", {}).get("imports", [])
-    own = [name for name in ([imports] if isinstance(imports, str) else imports) if name.split(".")[0] != "mmikl"]
-    return dict(custom_imports=dict(imports=own)) if own else {}
+    """A config's ``custom_imports``, less mmikl and the optional ones that failed: those that its model may need."""
+    optional = (base.get("custom_imports") or {}).get("allow_failed_imports")
+    own = [name for name in _custom_modules(base) if name.split(".")[0] != "mmikl"]
+    own = [name for name in own if name in sys.modules or not optional]
+    return dict(custom_imports=dict(imports=own) | (dict(allow_failed_imports=True) if optional else {})) if own else {}
 
 
 def _without_scopes(config: dict[str, Any]) -> dict[str, Any]:

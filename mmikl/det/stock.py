@@ -9,24 +9,35 @@ from mmikl.core.console import note
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest, StepRecord
 from mmikl.det import configs
+from mmikl.engine.pipelines import datasets_of, prediction_dataset
 from mmikl.engine.task import ConfigData
-from mmikl.errors import InputError
+from mmikl.errors import InputError, listing
 
 
 def stock_manifest(config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:
-    meta, dataset = checkpoint.get("meta") or {}, config["test_dataloader"]["dataset"]
-    inner = meta["dataset_meta"] if isinstance(meta.get("dataset_meta"), dict) else {}
-    stored = {str(key).lower(): value for key, value in (meta | inner).items()}
-    of_type = getattr(DATASETS.get(str(dataset.get("type"))), "METAINFO", {})
-    names = stored.get("classes") or dataset.get("metainfo", {}).get("classes") or of_type.get("classes") or ()
-    names = list(map(str, names if isinstance(names, list | tuple) else [names]))
-    outputs = configs.class_count(config["model"]) or len(names)
-    if outputs == 1 != len(names):  # such as MMPose's hand detector, whose config keeps COCO's data set
+    """The first list of names that is as long as the head: the weights', the config's or its dataset type's."""
+    meta, datasets = checkpoint.get("meta") or {}, list(datasets_of(config, "test", "val", "train"))
+    stored = _classes(meta.get("dataset_meta")) or _classes(meta)
+    own = map(_classes, (*(dataset.get("metainfo") for dataset in datasets), config.get("metainfo"), config))
+    usual = _classes(getattr(DATASETS.get(str(prediction_dataset(config).get("type"))), "METAINFO", None))
+    # Weights that were trained without a metainfo carry the names of the dataset type, whatever they learned.
+    lists = [names for names in ((*own, stored) if stored == usual else (stored, *own)) if names] or [usual]
+    outputs = configs.class_count(config["model"]) or len(lists[0])
+    fitting = [names for names in (*lists, usual) if len(names) == outputs]
+    if not fitting and outputs == 1:  # such as MMPose's hand detector, whose config keeps COCO's data set
         note(f"{source} has one class and does not name it, so it is called 'object'.")
-        names = ["object"]
-    if outputs != len(names):
+        return Manifest("det", LabelSpace().grow(["object"]), (StepRecord("stock"),))
+    if not fitting:
         raise InputError(
-            f"{source} has a head for {outputs} classes, but its weights or dataset name {len(names)}. "
-            "Pass the config that these weights were trained with."
+            f"{source} has a head for {outputs} classes, but its weights or dataset name {len(lists[0])}. "
+            "Pass the config that these weights were trained with, and list the classes in its metainfo."
         )
-    return Manifest("det", LabelSpace().grow(names), (StepRecord("stock"),))
+    if other := next((names for names in lists if names != fitting[0] and (names is stored or names in fitting)), None):
+        note(f"{source} and its weights differ in their classes. Taking {listing(fitting[0])}, not {listing(other)}.")
+    return Manifest("det", LabelSpace().grow(fitting[0]), (StepRecord("stock"),))
+
+
+def _classes(holder: Any) -> list[str]:
+    """Older releases wrote the key in capitals, and one class is often given without a list round it."""
+    names = (holder.get("classes") or holder.get("CLASSES") or ()) if isinstance(holder, Mapping) else ()
+    return list(map(str, names if isinstance(names, list | tuple) else [names]))

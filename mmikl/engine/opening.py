@@ -10,6 +10,7 @@ from mmikl.core import model_dir
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.config_text import read_config
 from mmikl.core.forms import misfits
+from mmikl.engine.config_checks import check_test_pipeline, refuse_older_config
 from mmikl.engine.hosts import host_scope
 from mmikl.engine.options import FramingOptions
 from mmikl.engine.task import ConfigData, Framing, Model, Task, all_tasks
@@ -69,9 +70,11 @@ def open_framing(options: FramingOptions, device: torch.device) -> Framing:
 def task_of_config(config: ConfigData, source: str) -> Task:
     """The task that can teach the config's model."""
     tasks = all_tasks().values()
+    refuse_older_config(config, source)
     for task in tasks:
         if "model" in config and config.get("default_scope") == task.scope:
             task.check_config(config, source)
+            check_test_pipeline(config, source)
             return task
     scopes = " or ".join(repr(task.scope) for task in tasks)
     raise InputError(f"{source} is not a config that mmikl can use: it needs a model, and default_scope = {scopes}.")

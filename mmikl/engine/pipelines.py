@@ -1,6 +1,6 @@
 """The hosts' test pipelines, and our loader for the images that theirs cannot read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from typing import Any
 
@@ -13,6 +13,13 @@ from mmikl.annotations.records import ImageRecord
 from mmikl.core.pixels import read_image
 from mmikl.errors import InputError, first_line
 from mmikl.registry import TRANSFORMS
+
+# Those of the hosts' transforms that need labels, or are random without saying so.
+_FOR_TRAINING = (
+    *("GenerateTarget", "FilterAnnotations", "PhotometricDistortion", "PhotoMetricDistortion", "YOLOXHSVRandomAug"),
+    *("Mosaic", "CachedMosaic", "MixUp", "CachedMixUp", "YOLOXMixUp", "CopyPaste", "CutOut", "Expand"),
+    *("MinIoURandomCrop", "AutoAugment", "RandAugment"),
+)
 
 
 @TRANSFORMS.register_module()
@@ -69,12 +76,41 @@ def caching_pixels(pipeline: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [dict(type="mmikl.CachePixels", loader=pipeline[0]), *pipeline[1:]]
 
 
+def transform_name(transform: dict[str, Any]) -> str:
+    return str(transform.get("type")).rpartition(".")[2]
+
+
 def _is_stock_loader(transform: dict[str, Any]) -> bool:
-    return str(transform.get("type")).rpartition(".")[2] in ("LoadImage", "LoadImageFromFile")
+    return transform_name(transform) in ("LoadImage", "LoadImageFromFile")
+
+
+def datasets_of(config: dict[str, Any], *splits: str) -> Iterator[dict[str, Any]]:
+    """The configs of these splits' datasets, each followed by those that it wraps."""
+
+    def within(part: Any) -> Iterator[dict[str, Any]]:
+        for each in part if isinstance(part, list | tuple) else [part]:
+            if isinstance(each, dict):
+                yield each
+                yield from within(each.get("dataset") or each.get("datasets"))
+
+    for loaders in (config.get(f"{split}_dataloader") or () for split in splits):
+        for loader in [loaders] if isinstance(loaders, dict) else loaders:
+            yield from within(loader.get("dataset"))
+
+
+def prediction_dataset(config: dict[str, Any]) -> dict[str, Any]:
+    """The first test dataset that has a pipeline, or else the first such validation dataset."""
+    return next((dataset for dataset in datasets_of(config, "test", "val") if dataset.get("pipeline")), {})
+
+
+def _is_for_training(transform: dict[str, Any]) -> bool:
+    name = transform_name(transform)
+    return (name.startswith("Random") or name in _FOR_TRAINING) and not transform.get("test_mode")
 
 
 def prediction_pipeline(config: dict[str, Any]) -> list[dict[str, Any]]:
-    return ((config.get("test_dataloader") or {}).get("dataset") or {}).get("pipeline") or []
+    """That dataset's transforms, which are the config's own objects, without those that are meant for training."""
+    return [step for step in prediction_dataset(config).get("pipeline", ()) if not _is_for_training(step)]
 
 
 def trains_flipped(config: dict[str, Any]) -> bool:
@@ -88,7 +124,7 @@ def able_to_load(config: dict[str, Any], images: Iterable[ImageRecord]) -> dict[
     if not prediction_pipeline(config) or all(i.conversion is None and i.video_frame is None for i in images):
         return config
     config = deepcopy(config)
-    pipeline = prediction_pipeline(config)
+    pipeline = prediction_dataset(config)["pipeline"] = prediction_pipeline(config)
     if not _is_stock_loader(pipeline[0]):
         raise InputError(f"The model loads images with {pipeline[0].get('type')}, so give it 8-bit image files.")
     kept = {key: value for key, value in pipeline[0].items() if key in ("color_type", "to_float32")}

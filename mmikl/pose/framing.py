@@ -72,15 +72,18 @@ def framed(labels: Labels, model: Model | None, framing: Framing) -> Labels:
 
 
 def subject_classes(framing: Framing, model: Model | None, categories: Sequence[str] = ()) -> Sequence[str]:
-    """The detector's class that is asked for, or that is named as the subject is, or else all its classes."""
+    """The detector's class that is asked for, or those named as the model's subject or the labels' are, or all."""
     assert framing.detector is not None
     classes = framing.detector.labels.names
     if framing.detector_class not in (None, *classes):
         raise InputError(
             f"--detector-class is {framing.detector_class!r}, but the detector finds {listing(classes, 30)}."
         )
-    subjects = filter(None, [framing.detector_class, model and model.manifest.traits["category"], *categories])
-    return [name for subject in subjects for name in classes if name.lower() == str(subject).lower()][:1] or classes
+    if framing.detector_class is not None:
+        return [framing.detector_class]
+    labelled = [name for name in classes if name.lower() in map(str.lower, categories)]
+    own = [name for name in classes if model and name.lower() == model.manifest.traits["category"].lower()]
+    return own if own and not set(own) & set(labelled) else labelled or classes
 
 
 def detected(labels: Labels, model: Model | None, framing: Framing) -> Labels:
