@@ -4,15 +4,30 @@ import io
 import logging
 import os
 import sys
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mmikl.errors import InputError, SetupError
 
+_SECONDS_FOR_THE_FIRST = 15
+
 
 def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
+
+
+def _report(error: Exception) -> None:
+    """Most faults stop every process alike. The first one tells, and on its exit the launcher ends the others.
+
+    One that is still there after that has a fault of its own.
+    """
+    if is_first_process():
+        print(f"Error: {error}", file=sys.stderr)
+    else:
+        time.sleep(_SECONDS_FOR_THE_FIRST)
+        print(f"Error in process {os.environ['RANK']}: {error}", file=sys.stderr)
 
 
 @contextmanager
@@ -25,6 +40,7 @@ def reporting_errors() -> Iterator[None]:
         if not sys.warnoptions:
             warnings.simplefilter("ignore", FutureWarning)
             warnings.simplefilter("ignore", DeprecationWarning)
+            warnings.filterwarnings("ignore", "pkg_resources is deprecated")
             warnings.filterwarnings("ignore", "Image size")  # mmikl has a limit of its own
             warnings.filterwarnings("ignore", module=r"(mmengine|mmcv|mmpose|mmdet)\.")
         try:
@@ -32,10 +48,10 @@ def reporting_errors() -> Iterator[None]:
         except KeyboardInterrupt:
             sys.exit(130)
         except InputError as error:
-            print(f"Error: {error}", file=sys.stderr)
+            _report(error)
             sys.exit(2)
         except (SetupError, OSError) as error:
-            print(f"Error: {error}", file=sys.stderr)
+            _report(error)
             sys.exit(
                 2
                 if isinstance(error, PermissionError | NotADirectoryError | IsADirectoryError | FileExistsError)

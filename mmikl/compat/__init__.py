@@ -8,15 +8,15 @@ import sys
 from mmikl.compat import patches
 from mmikl.compat.finder import HostFinder
 
-_FINDER = HostFinder(
+_FINDER: HostFinder = HostFinder(
     on_failure={
         "cv2": patches.explain_opencv,
-        "mmcv._ext": patches.mmcv_ops,
         "mmpose": patches.explain_mmpose,
         "xtcocotools": patches.xtcocotools_package,
         "xtcocotools._mask": patches.xtcocotools_mask,
     },
     after_import={
+        "mmcv.utils.ext_loader": lambda module: patches.supply_ops(module, _FINDER.replaced),
         "mmengine.runner.checkpoint": patches.extend_checkpoint_loading,
         "mmpose.visualization.opencv_backend_visualizer": patches.accept_array_radius,
     },

@@ -36,6 +36,22 @@ def mmcv_ops(error: Exception) -> ModuleType:
     return import_module("mmikl.compat.mmcv_ops")
 
 
+def supply_ops(ext_loader: ModuleType, replaced: set[str]) -> None:
+    """Through mmcv's own loader. A module called ``mmcv._ext`` would tell everyone that all the ops are there."""
+    load_ext = ext_loader.load_ext
+
+    @wraps(load_ext)
+    def load_or_stand_in(name: str, functions: list[str]) -> Any:
+        try:
+            return load_ext(name, functions)
+        except ImportError as error:
+            stand_in = mmcv_ops(error)
+            replaced.add(f"mmcv.{name}")
+            return stand_in
+
+    vars(ext_loader).update(load_ext=load_or_stand_in)
+
+
 def xtcocotools_package(error: Exception) -> ModuleType:
     """xtcocotools is a fork of pycocotools. The original reads the same files and masks."""
     package = module_from_spec(ModuleSpec("xtcocotools", None, is_package=True))

@@ -24,6 +24,10 @@ _REMEDY = "If you trust where it came from, pass --trust-weights."
 SAVE_ANEW = "If you trust where it came from, load it yourself and save its state_dict alone."
 
 
+class DamagedCheckpoint(InputError):
+    """The file is no PyTorch file at all, or only a part of one."""
+
+
 class _UnknownGlobalError(pickle.UnpicklingError):
     """The pickle names something outside the fixed list."""
 
@@ -127,7 +131,7 @@ def read_checkpoint(path: Path, trusted: bool = False, remedy: str = _REMEDY) ->
     except _UnknownGlobalError as error:
         raise InputError(f"{path} holds more than weights: reading it would run {error}. {remedy}") from None
     except Exception as error:  # a damaged pickle can raise nearly anything
-        raise InputError(
+        raise DamagedCheckpoint(
             f"{path} is truncated or is not a PyTorch checkpoint ({first_line(error)[:80]}). Copy or download it again."
         ) from error
     if not isinstance(content, dict):

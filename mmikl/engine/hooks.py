@@ -29,6 +29,19 @@ def bare_model(runner: Runner) -> Any:
     return model.module if is_model_wrapper(model) else model
 
 
+def _overflowed(optimizer: torch.optim.Optimizer) -> bool:
+    """The loss scaler skips the step of a plain optimiser, but calls a fused one and leaves the skipping to it."""
+    return bool(getattr(optimizer, "found_inf", False))
+
+
+def _unscale(optimizer: Any) -> None:
+    """A fused optimiser would divide by the loss scale inside its step, and with it whatever a method has added."""
+    if getattr(optimizer, "grad_scale", None) is not None:
+        gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+        torch._foreach_div_(gradients, float(optimizer.grad_scale))
+        optimizer.grad_scale = None
+
+
 @HOOKS.register_module()
 class IncrementalStepHook(Hook):
     """Calls the methods of the model's step at each moment, and keeps their state in checkpoints.
@@ -62,13 +75,16 @@ class IncrementalStepHook(Hook):
             for method in step.methods:
                 method.prepare(step)
 
-        def before_update(*_: Any) -> None:
-            for method in step.methods:
-                method.before_update(step)
+        def before_update(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+            if not _overflowed(optimizer):
+                _unscale(optimizer)
+                for method in step.methods:
+                    method.before_update(step)
 
-        def after_update(*_: Any) -> None:
-            for method in step.methods:
-                method.after_update(step)
+        def after_update(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+            if not _overflowed(optimizer):
+                for method in step.methods:
+                    method.after_update(step)
 
         runner.optim_wrapper.optimizer.register_step_pre_hook(before_update)
         runner.optim_wrapper.optimizer.register_step_post_hook(after_update)

@@ -9,7 +9,8 @@ from urllib.parse import urlparse
 import torch
 from mmengine.runner import checkpoint as host
 
-from mmikl.core.checkpoint import SAVE_ANEW, read_checkpoint
+from mmikl.core.checkpoint import SAVE_ANEW, DamagedCheckpoint, read_checkpoint
+from mmikl.core.hub import not_weights
 from mmikl.errors import InputError, first_line
 
 
@@ -22,13 +23,21 @@ def load_from_file(filename: str, map_location: Any = None) -> dict[str, Any]:
 def _load_url(url: str, model_dir: str | None = None, map_location: Any = None, progress: bool = False) -> Any:
     """The file is kept where PyTorch would keep it."""
     path = Path(model_dir or Path(torch.hub.get_dir(), "checkpoints"), Path(urlparse(url).path).name)
-    if not path.is_file():
+    if fresh := not path.is_file():
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             torch.hub.download_url_to_file(url, str(path), progress=progress)
         except OSError as error:
             raise InputError(f"Cannot download {url} ({first_line(error)}). Copy that file to {path}.") from error
-    return load_from_file(str(path))
+    try:
+        return load_from_file(str(path))
+    except DamagedCheckpoint as error:
+        with path.open("rb") as file:
+            is_page = file.read(200).lstrip().startswith(b"<")
+        if not (fresh or is_page):  # the user may have put it there
+            raise
+        path.unlink()
+        raise InputError(f"{not_weights(url)} Try again, or copy the file to {path}.") from error
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
@@ -17,6 +18,7 @@ from mmengine.registry import DefaultScope
 from mmengine.visualization import Visualizer
 
 from mmikl.engine.host_loading import loading_safely
+from mmikl.engine.host_output import WithoutHosts
 from mmikl.errors import InputError
 
 # The other processes wait while the first scores and publishes a step.
@@ -35,7 +37,7 @@ def host_scope(scope: str, device: torch.device | None = None) -> Iterator[None]
     for table in tables:
         table.clear()
     try:
-        with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), loading_safely():  # noqa: PTH123
+        with redirect_stdout(WithoutHosts(sys.stdout)), loading_safely():
             DefaultScope.get_instance(uuid4().hex, scope_name=scope)
             if device is not None:
                 device_utils.DEVICE = device.type  # the runner has no other way to be told

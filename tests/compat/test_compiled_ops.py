@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mmikl.compat import mmcv_ops, stand_ins
 
-if import_module("mmcv._ext") and "mmcv._ext" in stand_ins():
+if import_module("mmcv.ops") and "mmcv._ext" in stand_ins():
     pytest.skip("mmcv-lite has no compiled ops", allow_module_level=True)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mmikl.core.console import track
+from mmikl.core.hub import forget_download
 from mmikl.errors import InputError, first_line
 from mmikl.pose.lowshot.base import Guess, Labeller, Scene
 from mmikl.pose.lowshot.crops import Crops, crop_size, normalised, sampled
@@ -60,11 +62,16 @@ class Dino(Labeller):
 
     @cached_property
     def network(self) -> Any:
+        from huggingface_hub import try_to_load_from_cache
+        from safetensors import SafetensorError
         from transformers import Dinov2Model
 
         try:
             network = Dinov2Model.from_pretrained(self.model, use_safetensors=True)
         except Exception as error:  # the client raises its HTTP library's errors as well as its own
+            downloaded = isinstance(error, SafetensorError) and not Path(self.model).exists()
+            if downloaded and isinstance(cached := try_to_load_from_cache(self.model, "model.safetensors"), str):
+                forget_download(Path(cached))
             raise InputError(
                 f"Cannot load {self.model} ({first_line(error)}). Name a local copy with "
                 "--labeller-options dino.model=DIR, or pass --labeller shape, which needs no download."
