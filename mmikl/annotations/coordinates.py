@@ -29,20 +29,24 @@ def _noting(labels: Labels, remarks: dict[str, list[str]]) -> Labels:
 
 
 def _mended_image(image: ImageRecord, remarks: dict[str, list[str]]) -> ImageRecord:
-    kept: dict[object, Instance] = {}
+    kept = []
+    by_place: dict[object, list[Instance]] = defaultdict(list)
     for given in image.instances:
         instance = _mended_box(_without_placeholders(given, remarks), remarks)
         if instance.box or instance.points:
-            key = (instance.category, instance.box, instance.crowd, *instance.points.items())
-            if kept.setdefault(key, instance) is not instance:
+            alike = by_place[instance.box, next(iter(instance.points.values()), None)]
+            if instance in alike:
                 remarks["leaving out {} instances that repeat another exactly"].append(instance.origin)
-        elif instance is given:
-            kept[len(kept)] = instance
-    return replace(image, instances=tuple(kept.values()))
+                continue
+            alike.append(instance)
+        elif instance is not given:
+            continue
+        kept.append(instance)
+    return replace(image, instances=tuple(kept))
 
 
 def _without_placeholders(instance: Instance, remarks: dict[str, list[str]]) -> Instance:
-    absent = [name for name, p in instance.points.items() if p.x <= 0 and p[:2] in _NO_PLACES and p.score is None]
+    absent = [name for name, p in instance.points.items() if p[0] <= 0 and p[:2] in _NO_PLACES and p.score is None]
     if not absent:
         return instance
     remarks["taking {} points at 0, 0 or -1, -1 for unlabelled"] += [f"{name} of {instance.origin}" for name in absent]
@@ -73,7 +77,7 @@ def in_their_units(labels: Labels) -> Labels:
         for part, places in (("boxes", sides), ("points", each.points.values())):
             if places and image.units != "fractions":
                 seen = True
-                if any(max(abs(x), abs(y)) > LARGEST_FRACTION for x, y, *_ in places):
+                if any(abs(place[0]) > LARGEST_FRACTION or abs(place[1]) > LARGEST_FRACTION for place in places):
                     large.add(part)
                 elif any(x % 1 or y % 1 for x, y, *_ in places):
                     small[part].append(each.origin)
@@ -98,12 +102,13 @@ def doubts(labels: Labels) -> tuple[str, ...]:
         if image.size is None:
             continue
         width, height = image.size
-        for name, (x, y, _, _) in instance.points.items():
-            if not (-_SLACK <= x <= width + _SLACK and -_SLACK <= y <= height + _SLACK):
+        low, right, bottom = -_SLACK, width + _SLACK, height + _SLACK
+        for name, point in instance.points.items():
+            if not (low <= point[0] <= right and low <= point[1] <= bottom):
                 outside.append(f"{name} of {instance.origin}")
         if instance.box:
             boxes.append((instance.box, image.size))
-            if _share_inside(instance.box, image.size) < 0.5 and not instance.points:
+            if not instance.points and _share_inside(instance.box, image.size) < 0.5:
                 loose.append(instance.origin)
         if min(reach_x, reach_y) < 1 / 4:
             for x, y, *_ in (*instance.points.values(), *([instance.box.corners[2:]] if instance.box else ())):

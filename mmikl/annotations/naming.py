@@ -15,6 +15,7 @@ from mmikl.annotations.records import Instance, Labels
 from mmikl.annotations.skeletons import are_numbers, distinct
 from mmikl.errors import InputError, listing
 
+_INVISIBLE = re.compile(r"[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 _NO_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -71,12 +72,27 @@ def with_one_spelling(labels: Labels) -> Labels:
     new: dict[str, str] = {}
     for names in _by_key(labels.names, lambda name: _plain(name).casefold()).values():
         if not _marked_together(labels, names):
-            kept = next((name for name in names if name == _plain(name)), names[0])
-            new |= {name: kept for name in names if name != kept}
+            new |= dict.fromkeys(names[1:], names[0])
     if not new:
         return labels
     labels = _mapped(labels, new, {}) if labels.keypoints else _mapped(labels, {}, new)
     return labels.noting(f"reading {listing(new)} as {listing(new.values())}.")
+
+
+def tidy(name: str) -> str:
+    """As it would be typed: with composed accents and single spaces, and without what cannot be seen."""
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", name)).split())
+
+
+def with_tidy_names(labels: Labels) -> Labels:
+    """Two keypoints that this would make one keep their names, if some instance has both."""
+    clashes = (same for same in _by_key(labels.keypoints, tidy).values() if _marked_together(labels, same))
+    apart = {name for same in clashes for name in same}
+    new = {name: tidy(name) for name in labels.keypoints + labels.categories if name not in apart}
+    new = {name: tidied for name, tidied in new.items() if tidied != name}
+    if not new:
+        return labels
+    return _mapped(labels, new, new).noting(f"reading {listing(new)} as {listing(new.values())}.")
 
 
 def with_checked_names(labels: Labels) -> Labels:
@@ -100,9 +116,8 @@ def with_checked_names(labels: Labels) -> Labels:
 
 
 def _plain(name: str) -> str:
-    """As it looks: without invisible characters, and with single spaces."""
-    visible = (each for each in unicodedata.normalize("NFKC", name) if unicodedata.category(each) != "Cf")
-    return " ".join("".join(visible).split())
+    """Also without the differences of ligatures and wide letters."""
+    return tidy(unicodedata.normalize("NFKC", name))
 
 
 def _by_key(names: Sequence[str], key: Callable[[str], str]) -> dict[str, list[str]]:

@@ -30,7 +30,7 @@ def _read(path: Path, hints: Hints, interpret: Callable[[Labels], Labels]) -> La
     try:
         if not path.exists():
             raise InputError(f"{path}: no such label file.")
-        with _no_garbage_collection():
+        with no_garbage_collection():
             labels = read_any(path, hints)
             labels = _without_points(labels) if hints.boxes_only and labels.keypoints else labels
             labels = interpret(labels)
@@ -50,7 +50,7 @@ def _without_points(labels: Labels) -> Labels:
 
 
 @contextmanager
-def _no_garbage_collection() -> Iterator[None]:
+def no_garbage_collection() -> Iterator[None]:
     """Reading makes millions of objects and no cycles, which the collector would search again and again."""
     enabled = gc.isenabled()
     gc.disable()

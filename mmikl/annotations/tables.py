@@ -18,6 +18,8 @@ Row = tuple[int, list[str]]
 _ROWS_ABOVE_HEADER = 50
 _EMPTY = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 _TOTALS = {"total", "totals", "sum", "average", "mean", "sd", "min", "max"}
+_PIXELS = {"px", "pixel", "pixels"}
+_OTHER_UNITS = {"mm", "cm", "um", "µm", "μm", "inch", "inches", "%"}
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _WITH_DECIMALS = {
@@ -57,13 +59,22 @@ class Table:
         """The rows below the header that are not empty, each as long as the header, with their line numbers."""
         width = len(self.header)
         for line, cells in self._rows(self._delimiter, strict=True):
-            if line > self._header_line and cells != self.header:
+            if line > self._header_line and cells != self.header and not self._gives_units(line, cells):
                 if any(cells[width:]):
                     raise InputError(
                         f"{self.path}, line {line} has {len(cells)} cells, and the header {width}. Remove the extra "
                         f"ones, or put quotes round any cell that holds {self._delimiter!r}."
                     )
                 yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
+
+    def _gives_units(self, line: int, cells: list[str]) -> bool:
+        """Whether this is a second row of the header, which says that the numbers are pixels."""
+        units = {cell.strip("()[]").lower() for cell in cells} - {"", "-"} if line == self._header_line + 1 else None
+        if units is None or not units <= _PIXELS | _OTHER_UNITS:
+            return False
+        if units and units.isdisjoint(_PIXELS):
+            raise InputError(f"{self.path}, line {line} gives units other than pixels. Give coordinates in pixels.")
+        return True
 
     def records(self, rows: Iterable[Row], collector: Collector) -> Iterator[Row]:
         """Those of ``rows`` that are not totals or footnotes."""

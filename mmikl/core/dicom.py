@@ -82,13 +82,16 @@ def read_values(path: Path) -> tuple[np.ndarray, tuple[float, float] | None, boo
 
 
 def _decoded(image: Any, path: Path) -> np.ndarray:
-    from pydicom.pixels import get_decoder
-
     syntax = image.file_meta.TransferSyntaxUID
-    if not get_decoder(syntax).is_available:
-        packages = "pylibjpeg pylibjpeg-openjpeg" if "High-Throughput" in syntax.name else "python-gdcm"
-        raise InputError(f"{path} is compressed as '{syntax.name}', which needs a decoder: pip install {packages}")
-    return image.pixel_array
+    try:
+        return image.pixel_array
+    except RuntimeError as error:  # no decoder is installed, or none has coped
+        rare = "Extended" in syntax.name or "High-Throughput" in syntax.name
+        packages = "pylibjpeg pylibjpeg-libjpeg pylibjpeg-openjpeg" if rare else "python-gdcm"
+        raise InputError(
+            f"{path} is compressed as '{syntax.name}', and no installed decoder can read it. Unless it is damaged, "
+            f"this brings one: pip install {packages}"
+        ) from error
 
 
 def _grey_values(stored: np.ndarray, image: Any) -> tuple[np.ndarray, tuple[float, float] | None]:

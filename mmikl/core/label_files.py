@@ -8,9 +8,9 @@ from mmikl.annotations.collecting import Hints
 from mmikl.annotations.coordinates import doubts
 from mmikl.annotations.files import IMAGE_SUFFIXES, files_below
 from mmikl.annotations.locating import Placement, place_images
-from mmikl.annotations.naming import given_names, named, renamed, with_checked_names, without
+from mmikl.annotations.naming import given_names, named, renamed, tidy, with_checked_names, with_tidy_names, without
 from mmikl.annotations.options import AnyPath, LabelOptions
-from mmikl.annotations.reading import read_as_stored
+from mmikl.annotations.reading import no_garbage_collection, read_as_stored
 from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.annotations.skeletons import are_numbers
 from mmikl.annotations.units import in_pixels
@@ -114,13 +114,15 @@ def place_labels(path: AnyPath, options: LabelOptions, companion: bool = False, 
     names = given_names(options.names)
     head_boxes = Path(options.head_boxes) if options.head_boxes else None
     labels = read_as_stored(Path(path), Hints(options.ignore, names, options.number_repeats, head_boxes=head_boxes))
-    labels = named(labels, () if companion and not are_numbers(labels.names) else names)
+    labels = named(with_tidy_names(labels), () if companion and not are_numbers(labels.names) else names)
     known = labels.keypoints + labels.categories
-    unknown = [name for name in (*options.ignore, *options.rename) if name not in known]
+    ignore = [name if name in known else tidy(name) for name in options.ignore]
+    rename = {old if old in known else tidy(old): new for old, new in options.rename.items()}
+    unknown = [name for name in (*ignore, *rename) if name not in known]
     if unknown and not companion:
         raise InputError(f"--ignore or --rename names {listing(unknown)}, but {path} has {listing(known, 40)}.")
-    labels = without(labels, options.ignore) if options.ignore else labels
-    labels = renamed(labels, options.rename) if options.rename else labels
+    labels = without(labels, ignore) if ignore else labels
+    labels = renamed(labels, rename) if rename else labels
     placement = place_images(with_checked_names(labels), Path(options.images) if options.images else None, option)
     for text in placement.labels.notes:
         note(text)
@@ -166,8 +168,9 @@ def measured(placement: Placement, options: LabelOptions, check_all: bool = True
             f"{listing(lost, 3)}. To keep them, give it with --missing-size WxH."
         )
     labels = replace(labels, images=tuple(kept))
-    for text in doubts(labels):
-        note(text)
+    with no_garbage_collection():
+        for text in doubts(labels):
+            note(text)
     return labels
 
 

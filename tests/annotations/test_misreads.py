@@ -76,6 +76,7 @@ def test_one_box_however_it_is_written(opened, found, name, content, note):
         ("l.json", coco(dict(bbox=[-1] * 4, keypoints=[0.6, 0.6, 2, -1, -1, 1]), keypoints=["tip", "top"])),
         ("l.csv", "image,landmark,x_coord,y_coord\na.png,tip,60,30\na.png,top,0,0"),
         ("l.csv", "image,label,pos_x,pos_y,x_mm,y_mm\na.png,tip,60,30,6,3\na.png,top,0,0,0,0"),
+        ("l.csv", "image,point,x,y\n,,px,px\na.png,tip,60,30\na.png,top,0,0"),
         ("l.csv", "scorer,m,m,m,m\nbodyparts,tip,tip,top,top\ncoords,x,y,x,y\na.png,60,30,0,0"),
     ],
 )
@@ -108,6 +109,7 @@ def test_numbers_that_do_not_fit_the_image_are_pointed_out(opened, annotations, 
         ("a.xml", voc(5, 5, 9, 9, size=(50, 100)), "labelled at 50x100"),
         ("l.json", coco(dict(bbox=[5, 5, 30, 30], keypoints=[0.5, 0.5, 2])), "what they are fractions of"),
         ("l.csv", "image,point,X (mm),Y (mm)\na.png,tip,3,4", "coordinates in mm"),
+        ("l.csv", "image,point,x,y\n,,(mm),(mm)\na.png,tip,3,4", "line 2 gives units other than pixels"),
         ("l.csv", "track,frame_idx,tip.x,tip.y\n,0,3,4", "frame numbers of a video"),
         ("l.csv", "image,class,x1,y1,x2,y2\na.png,cat,5,5,9,9\nb.png,,5,5,9,9", "line 3: the class is empty"),
         ("l.json", coco(dict(bbox=[5, 5, 9, 9]), name=" "), "'annotation 1' has an empty name"),
@@ -191,12 +193,14 @@ def test_yolo_keeps_names_as_typed_and_counts_images_with_no_label_file(opened, 
 def test_names_that_look_alike_are_pointed_out_and_can_be_merged(opened, found):
     points = dict(keypoints=[60, 30, 2, 0, 0, 0]), dict(keypoints=[0, 0, 0, 70, 40, 2])
     content = coco(*points, keypoints=["left ear", "Left_ear "])
-    assert "pass --rename 'Left_ear =left ear'" in opened("l.json", content)[1]
+    assert "pass --rename 'Left_ear=left ear'" in opened("l.json", content)[1]
     labels, notes = opened("l.json", content, rename={"Left_ear ": "left ear"})
-    assert [each[3] for each in found(labels)] == [{"left ear": (60, 30)}, {"left ear": (70, 40)}] and not notes
+    assert [each[3] for each in found(labels)] == [{"left ear": (60, 30)}, {"left ear": (70, 40)}]
+    assert "look alike" not in notes
 
 
-def test_typed_names_lose_their_stray_spaces(opened):
+def test_names_lose_their_stray_spaces_and_get_composed_accents(opened):
+    assert opened("l.json", coco(dict(bbox=[5, 5, 40, 40]), name=" e\u0301pi\xa0ne"))[0].categories == ("\xe9pi ne",)
     rows = "a.png,left\xa0 ear\u200b,60,30\nb.png,left ear,60,30"
     assert opened("l.csv", f"image,point,x,y\n{rows}")[0].keypoints == ("left ear",)
 
