@@ -164,11 +164,6 @@ def to_coco(labels: Labels, keypoints: Mapping[str, tuple[str, ...]] | None = No
     return {"images": images, "annotations": annotations, "categories": categories}
 
 
-def for_labelling_tools(coco: dict[str, Any]) -> dict[str, Any]:
-    """With the list of polygons that CVAT's importer needs in every annotation."""
-    return coco | {"annotations": [entry | {"segmentation": []} for entry in coco["annotations"]]}
-
-
 def _layout(labels: Labels, names: tuple[str, ...]) -> dict[str, Any]:
     position = {name: index + 1 for index, name in enumerate(names)}
     links = [[position[a], position[b]] for a, b in labels.skeleton if a in position and b in position]

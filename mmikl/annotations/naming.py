@@ -16,6 +16,7 @@ from mmikl.annotations.skeletons import are_numbers, distinct
 from mmikl.errors import InputError, listing
 
 _INVISIBLE = re.compile(r"[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+_SPACES = re.compile(r"[ \xa0\u2000-\u200a\u202f\u205f\u3000]+")
 _NO_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -81,7 +82,7 @@ def with_one_spelling(labels: Labels) -> Labels:
 
 def tidy(name: str) -> str:
     """As it would be typed: with composed accents and single spaces, and without what cannot be seen."""
-    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", name)).split())
+    return _SPACES.sub(" ", _INVISIBLE.sub("", unicodedata.normalize("NFC", name))).strip(" ")
 
 
 def with_tidy_names(labels: Labels) -> Labels:
@@ -116,8 +117,8 @@ def with_checked_names(labels: Labels) -> Labels:
 
 
 def _plain(name: str) -> str:
-    """Also without the differences of ligatures and wide letters."""
-    return tidy(unicodedata.normalize("NFKC", name))
+    """Also without the differences that line breaks, ligatures and wide letters make."""
+    return " ".join(tidy(unicodedata.normalize("NFKC", name)).split())
 
 
 def _by_key(names: Sequence[str], key: Callable[[str], str]) -> dict[str, list[str]]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from mmikl.annotations.coco import for_labelling_tools, to_coco
+from mmikl.annotations.coco import to_coco
 from mmikl.annotations.records import Box, Labels
 from mmikl.errors import listing
 
@@ -58,7 +58,9 @@ def to_stock_coco(labels: Labels) -> dict[str, Any]:
             for pair in category.get("flip_pairs", ()):
                 pair[:] = [name.removeprefix(f"{category['name']}.") for name in pair]
     _keep_ids_and_areas(coco, labels)
-    return for_labelling_tools(coco)
+    for entry in coco["annotations"]:
+        entry["segmentation"] = []  # CVAT's importer fails without one
+    return coco
 
 
 def _keep_ids_and_areas(coco: dict[str, Any], labels: Labels) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from mmikl.annotations.coco import for_labelling_tools, to_coco
+from mmikl.annotations.coco import to_coco
 from mmikl.annotations.options import AnyPath
 from mmikl.annotations.records import CONFIDENT, ImageRecord, Labels
 from mmikl.core.console import note, track
@@ -61,7 +61,7 @@ def predict(
         if paths and not any(instance.paths for _, instance in predicted.instances()):
             note("Only a landmark agent has paths to draw.")
         _draw(opened, predicted if paths else _without_paths(predicted), Path(out))
-    return for_labelling_tools(to_coco(predicted))
+    return to_coco(predicted)
 
 
 def _without_paths(labels: Labels) -> Labels:
