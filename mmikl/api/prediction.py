@@ -52,7 +52,7 @@ def predict(
     finding = FramingOptions(
         detector=detector, detector_weights=detector_weights, detector_class=detector_class, trust_weights=trust_weights
     )
-    framing, pictures = open_framing(finding, choose_device(device)), unlabelled_images(source, spacing)
+    framing, pictures = open_framing(finding, choose_device(device)), unlabelled_images(source, spacing, skipping=True)
     if out is not None:
         _check_drawing_folder(Path(out), source, pictures)
     given = boxes_among(Path(boxes), pictures, source if source.is_dir() else source.parent) if boxes else None
