@@ -2,9 +2,10 @@
 
     python benchmarks/pretrained.py coco-chess MODELS DATA --out runs/pretrained
 
-MODELS has a folder with `config.py` and `model.pth` for each model, and DATA a folder for each data set; docs/results.md
-names them. A method may be followed by `+SET`, for 300 of that set's training images without labels, and by
-options, as in `keep:Rehearse.weight=1`. Finished rows in --out are reused, and an unfinished step is resumed.
+MODELS has a folder with `config.py` and `model.pth` for each model, and DATA a folder for each data set;
+docs/results.md names them. A method may be followed by `+SET`, for 300 of that set's training images without labels,
+and by options, as in `keep:Rehearse.weight=1`. Finished rows in --out are reused, and an unfinished step
+is resumed.
 """
 
 import argparse

@@ -11,12 +11,11 @@ from mmikl.api.describing import describe
 from mmikl.core.console import collected_notes, note
 from mmikl.core.label_files import open_validation, survey_labels
 from mmikl.core.label_space import LabelSpace
-from mmikl.engine.hosts import host_scope
 from mmikl.engine.labelling import open_unlabelled
-from mmikl.engine.networks import build_network
 from mmikl.engine.opening import open_model
 from mmikl.engine.options import StepOptions
 from mmikl.engine.planning import Plan, plan_step
+from mmikl.engine.running import try_out
 from mmikl.engine.step_labels import grown_space
 from mmikl.engine.task import Model
 from mmikl.errors import InputError
@@ -109,8 +108,7 @@ def _plan(start: Model | str | None, read: Labels, missing: list[Path], options:
         return None
     val = open_validation(options.val, options.val_images, options) if options.val else None
     plan = plan_step(start, present, val, options, Path("step.work").absolute(), open_unlabelled(options))
-    with host_scope(plan.task.scope):  # a method may refuse the network itself
-        build_network(plan.config["model"], "The step")
+    try_out(plan)
     return plan
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import colorsys
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,7 +37,7 @@ def _possible_partners(name: str) -> list[str]:
 
 
 def _bare(name: str) -> str:
-    return re.sub(r"[\s_.-]", "", name.casefold())
+    return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _colour(index: int) -> Colour:

@@ -65,6 +65,8 @@ class IncrementalStepHook(Hook):
         step: Step = bare_model(runner).step
         step.dataloader, step.optim_wrapper = runner.train_dataloader, runner.optim_wrapper
         step.epochs = step.epochs or runner.max_epochs
+        for method in step.methods:
+            method.check_optimizer(step)
         if runner.iter > 0:
             if self._saved is None:
                 raise InputError("The checkpoint to resume from was not written by this step. Start it afresh.")

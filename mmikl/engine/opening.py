@@ -10,6 +10,7 @@ from mmikl.core import model_dir
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.config_text import read_config
 from mmikl.core.forms import misfits
+from mmikl.engine.branches import is_branched
 from mmikl.engine.config_checks import check_test_pipeline, refuse_older_config
 from mmikl.engine.hosts import host_scope
 from mmikl.engine.options import FramingOptions
@@ -34,6 +35,8 @@ def open_model(
         raise InputError(f"{model} is a config. Name its checkpoint with --weights FILE.")
     config = dict(default_scope=scope) | read_config(path)
     task = task_of_config(config, str(model))
+    if is_branched(config["model"]):
+        raise InputError(f"{model} has several branches, and its labels are in mmikl.json. Pass the folder itself.")
     checkpoint = read_checkpoint(Path(weights), trusted)
     with host_scope(task.scope):
         manifest = task.stock_manifest(config, checkpoint, str(model))

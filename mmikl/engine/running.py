@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from mmengine.config import Config
 from mmengine.dist import broadcast_object_list, is_distributed
+from mmengine.optim import build_optim_wrapper
+from mmengine.registry import PARAM_SCHEDULERS
 from mmengine.runner import Runner
 from torch import Tensor
 
@@ -17,9 +19,12 @@ from mmikl.core.growth import with_versions
 from mmikl.engine.allocator import reusing_memory
 from mmikl.engine.hooks import ProgressHook, bare_model
 from mmikl.engine.hosts import first_process, host_scope
+from mmikl.engine.networks import build_network
 from mmikl.engine.planning import STEP_CONFIG, Plan
 from mmikl.engine.work_folder import set_up
-from mmikl.errors import Divergence
+from mmikl.errors import Divergence, InputError, first_line
+
+_FAR_AHEAD = 10**9  # the runner gives a scheduler its end
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,20 @@ def running(config: Mapping[str, Any], device: torch.device) -> Iterator[Runner]
             for hook in runner.hooks:
                 if isinstance(hook, ProgressHook):
                     hook.close()
+
+
+def try_out(plan: Plan) -> None:
+    """Build the step's network, optimiser and schedulers, any of which may refuse it. Nothing is trained or written."""
+    with host_scope(plan.task.scope, plan.device):
+        network: Any = build_network(plan.config["model"], "The step")
+        try:
+            network.step.optim_wrapper = wrapper = build_optim_wrapper(network, plan.config["optim_wrapper"])
+            for scheduler in plan.config["param_scheduler"]:
+                PARAM_SCHEDULERS.build(dict(optimizer=wrapper, end=_FAR_AHEAD) | scheduler)
+        except (KeyError, TypeError, ValueError, AssertionError, RuntimeError) as error:
+            raise InputError(f"The step's optimiser or schedule cannot be built ({first_line(error)}).") from error
+        for method in network.step.methods:
+            method.check_optimizer(network.step)
 
 
 def train_step(plan: Plan) -> Trained:

@@ -50,8 +50,7 @@ class Schedule:
             wrapper["optimizer"] = {**self.optimizer, "lr": self.lr}
         else:
             wrapper["optimizer"] = dict(type="AdamW", lr=self.lr, betas=(0.9, 0.99), weight_decay=0.01)
-            # A fused optimiser unscales inside its own step, after the methods have seen the gradients.
-            if torch.__version__ >= "2.4" and not amp:
+            if torch.__version__ >= "2.4":
                 wrapper["optimizer"]["fused"] = True
         if self.lr_multipliers:
             keys = {key: dict(lr_mult=factor) for key, factor in self.lr_multipliers.items()}

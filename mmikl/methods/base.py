@@ -44,6 +44,9 @@ class Method:
     def configure(self, step: Step) -> None:
         """Called once the model is built, before DDP wraps it: the moment to freeze parts of it."""
 
+    def check_optimizer(self, step: Step) -> None:
+        """Called once ``step.optim_wrapper`` is built, by `mmikl check` too, to refuse the step."""
+
     def prepare(self, step: Step) -> None:
         """Called before the first iteration, with the old weights in place. A resumed run skips it."""
 

@@ -23,6 +23,12 @@ def whitening(moments: Tensor, damping: float) -> Tensor:
     return ((vectors * (values.clamp(min=0) + damping * values.mean() + 1e-12).rsqrt()) @ vectors.T).float()
 
 
+def _can_whiten(layer: nn.Module) -> bool:
+    return (
+        type(layer) is nn.Conv2d and layer.groups == 1 and layer.in_channels <= _WIDEST and layer.weight.requires_grad
+    )
+
+
 def _mixed(weight: Tensor, matrix: Tensor) -> Tensor:
     return (weight.movedim(1, -1) @ matrix).movedim(-1, 1)
 
@@ -38,13 +44,14 @@ class Whiten(Method):
 
     Args:
         gains: By the name of a top-level module, what the updates of its convolutions are multiplied by.
+        row_gain: The same for the layers that have a row for each label.
         damping: The share of the inputs' mean square under which a direction is not enlarged further.
     """
 
-    def __init__(self, gains: Mapping[str, float] | None = None, damping: float = 0.02) -> None:
+    def __init__(self, gains: Mapping[str, float] | None = None, row_gain: float = 1.0, damping: float = 0.02) -> None:
         if not damping > 0:
             raise ValueError(f"damping is {damping}, and must be above 0.")
-        self.gains, self.damping = dict(gains or {}), float(damping)
+        self.gains, self.row_gain, self.damping = dict(gains or {}), float(row_gain), float(damping)
         self._matrices: dict[str, Tensor] = {}
         self._before: list[tuple[Tensor, Tensor, Tensor]] = []
 
@@ -55,20 +62,20 @@ class Whiten(Method):
         for name, (moments, variance, count) in sums.items():
             if count:
                 # An update is relative to the size of the layer's outputs. Logits have a scale of their own.
-                size = 1 if f"{name}.weight" in rows else (variance / count).sqrt()
-                gain = self.gains.get(name.partition(".")[0], 1) / step.model.get_submodule(name).kernel_size[0]
-                self._matrices[name] = whitening(moments / count, self.damping) * size * gain
+                size = (variance / count).sqrt() * self.gains.get(name.partition(".")[0], 1)
+                size = self.row_gain if f"{name}.weight" in rows else size
+                kernel = step.model.get_submodule(name).kernel_size[0]
+                self._matrices[name] = whitening(moments / count, self.damping) * size / kernel
 
     @staticmethod
     def _measured(step: Step) -> dict[str, tuple[Tensor, Tensor, Tensor]]:
         """For each layer, the sums over its calls of its inputs' second moments, of its outputs' variance, and of 1."""
         sums, handles = {}, []
         for name, layer in step.model.named_modules():
-            if type(layer) is nn.Conv2d and layer.groups == 1 and layer.in_channels <= _WIDEST:
-                if layer.weight.requires_grad:
-                    shapes = (layer.in_channels,) * 2, (), ()
-                    sums[name] = tuple(torch.zeros(shape, device=step.device) for shape in shapes)
-                    handles.append(layer.register_forward_hook(_adding_to(*sums[name])))
+            if _can_whiten(layer):
+                moments = torch.zeros(layer.in_channels, layer.in_channels, device=step.device)
+                sums[name] = moments, moments.new_zeros(()), moments.new_zeros(())
+                handles.append(layer.register_forward_hook(_adding_to(*sums[name])))
         step.model.train()
         for batch in islice(step.batches(), _BATCHES):
             step.losses(batch)

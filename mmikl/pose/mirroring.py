@@ -29,7 +29,9 @@ def one_sided(old: Model, labels: Labels, names: list[str], sure: float, device:
 
     Only the old model's points that score above ``sure`` count.
     """
-    labelled = replace(labels, images=tuple(image for image in labels.images if not image.names.isdisjoint(names)))
+    labelled = replace(
+        labels, images=tuple(image for image in labels.images if not labels.marked_in(image).isdisjoint(names))
+    )
     sample = sample_of(labelled, _IMAGES)
     predicted = [each.points for _, each in predict_keypoints(old, sample, device).instances()]
     instances, found = list(zip((each.points for _, each in sample.instances()), predicted, strict=True)), {}

@@ -87,7 +87,8 @@ class PoseTask(PointTask):
     def traits(self, labels: Labels, old: Model | None) -> dict[str, Any]:
         if old:
             return old.manifest.traits
-        return dict(category=next(labels.instances())[1].category, whole_images=fills_images(labels))
+        first, *others = {instance.category for _, instance in labels.instances()}
+        return dict(category="object" if others else first, whole_images=fills_images(labels))
 
     def preset(self, name: str | None, labels: Labels, device: torch.device) -> ConfigData:
         return presets.preset(name, labels, device)

@@ -30,6 +30,9 @@ def test_what_would_stop_a_step_later_stops_its_plan(words, message, first, figu
         (dict(method="gda", method_options={"Projection.modules": "roi"}), "which the model does not have"),
         (dict(method="gda", cfg_options={"model.backbone.with_cp": True}), "with_cp=True does not allow"),
         (dict(cfg_options={"model.backbone.depht": 18}), "cannot be built"),
+        (dict(method="gda", cfg_options={"optim_wrapper.clip_grad": dict(type="value", clip_value=1)}), "by value"),
+        (dict(cfg_options={"optim_wrapper.optimizer.momentum": 0.9}), "optimiser or schedule cannot be built"),
+        (dict(optimizer=dict(type="Adamm")), "optimiser or schedule cannot be built"),
     ],
 )
 def test_what_the_network_refuses_is_reported(options, message, shapes, root):

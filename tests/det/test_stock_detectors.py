@@ -10,12 +10,14 @@ from torchvision.ops import box_iou
 
 import mmikl
 from mmikl.core.config_text import read_config
+from mmikl.det.configs import resized
 from mmikl.det.distances import feature_distance
 from mmikl.det.rehearsal.dreams import prepared
 from mmikl.det.rehearsal.imitation import dense_imitation, region_imitation
 from mmikl.engine.hosts import host_scope
 from mmikl.engine.measures import flattened
 from mmikl.engine.networks import load_network
+from mmikl.engine.pipelines import prediction_pipeline
 from mmikl.engine.running import running
 from mmikl.methods import Batch, Outputs
 from mmikl.methods.context import tapping
@@ -232,3 +234,8 @@ def test_yolox_spares_the_objectness_of_what_only_an_imitated_class_explains(sto
         assert model.task_losses(outputs, batch)["loss_obj"].item() == pytest.approx(-3 * math.log(1 / 2))
         sample.imitated = torch.arange(82) < 80
         assert model.task_losses(outputs, batch)["loss_obj"].item() == pytest.approx(-3 * math.log(3 / 4))
+
+
+def test_a_fixed_input_is_padded_to_the_largest_stride():
+    config = resized(read_config("mmdet::rtmdet/rtmdet_x_p6_4xb8-300e_coco.py"), (160, 128))
+    assert [step["size"] for step in prediction_pipeline(config) if step["type"] == "Pad"] == [(192, 192)]

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mmikl.engine.precision import chosen_layout, gains_from_bfloat16
+from mmikl.engine.precision import chosen_layout, chosen_precision, gains_from_bfloat16
 
 
 @pytest.mark.parametrize(
@@ -25,3 +25,14 @@ def test_a_compiled_op_is_never_given_channels_last_maps(replaced, layout, monke
     monkeypatch.setattr("mmikl.engine.precision.stand_ins", lambda: replaced)
     assert chosen_layout(torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), RoIAlign(7))) == layout
     assert chosen_layout(torch.nn.Conv2d(3, 4, 3)) == torch.channels_last
+
+
+def test_standardised_weights_stay_contiguous():
+    from mmcv.cnn import ConvWS2d
+
+    layer = ConvWS2d(3, 4, 3)
+    assert layer.to(memory_format=chosen_layout(layer))(torch.ones(1, 3, 3, 3)).shape == (1, 4, 1, 1)
+
+
+def test_amp_is_recorded_as_float16():
+    assert chosen_precision("auto", torch.device("cuda"), amp=True) == "float16"

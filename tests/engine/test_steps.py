@@ -1,5 +1,7 @@
 """The moments of a method, its state, and resuming."""
 
+import shutil
+
 import pytest
 import torch
 
@@ -131,3 +133,18 @@ def test_a_step_is_the_same_wherever_it_lies_and_no_flip_changes_it(add_legs, tm
 
 def test_resume_starts_afresh_where_there_is_nothing_to_resume(add_legs):
     assert add_legs(method="finetune", resume=True).manifest.labels.new[0] == "left_knee"
+
+
+def test_a_resume_is_refused_once_the_old_methods_state_has_changed(grown, figures, tmp_path, monkeypatch):
+    def interrupt(self, runner, *args, **kwargs):
+        if runner.epoch == 1:
+            raise KeyboardInterrupt
+
+    old = shutil.copytree(grown.path, tmp_path / "old")
+    options = dict(rename={name: f"{name}_2" for name in grown.manifest.labels.new}, method="ksd", epochs=2, lr=1e-3)
+    monkeypatch.setattr("mmikl.engine.hooks.FiniteLossHook.after_train_iter", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        mmikl.add(old, figures.legs, tmp_path / "new", trust_boxes=True, **options)
+    torch.save(dict(EWC={}), old / "method_state.pth")
+    with pytest.raises(mmikl.InputError, match="cannot be resumed"):
+        mmikl.resume(tmp_path / "new")

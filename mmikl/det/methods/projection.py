@@ -59,7 +59,7 @@ class Projection(Method):
         if any(getattr(module, "with_cp", False) for module in named.values()):
             raise InputError("GDA takes a second gradient, which with_cp=True does not allow. Set it to False.")
 
-    def prepare(self, step: Step) -> None:
+    def check_optimizer(self, step: Step) -> None:
         if getattr(step.optim_wrapper, "clip_func", None) is nn.utils.clip_grad_value_:
             raise InputError("Clipping by value turns the gradient that GDA projects. Clip by norm instead.")
 
