@@ -15,12 +15,12 @@ from mmikl.methods import FreezeEarly, Lock, Whiten
 _PROBED, _PROBE_SIDE = 4, 256
 _HIGH_RATE, _LOCKED_RATE, _ROW_RATE = 5e-4, 1e-3, 6e-3
 _NARROW = 1000  # inputs to a channel of the backbone
-_DENSE_FROZEN_SHARE = 0.2
+_DENSE_FROZEN_SHARE, _TWO_STAGE_REHEARSAL = 0.2, 0.3
 # Whiten's gains where the old classes are nearly all of the classes, and where the new ones are. The nearer a layer
 # is to the outputs, the less of what the model knows passes through it.
-_GAINS = dict(backbone=(0.5, 1.25), neck=(0.7, 5), bbox_head=(1.0, 30))
+_GAINS = dict(backbone=(0.65, 1.25), neck=(1.25, 5), bbox_head=(2.1, 30))
 _LOCKED_GAINS = dict(neck=5, bbox_head=10)
-_LONGEST = 3
+_LONGER = 1.4
 
 
 def recipe(given: Situation) -> Recipe:
@@ -43,9 +43,14 @@ def recipe(given: Situation) -> Recipe:
     if any(is_part(part, Imitate) for part in parts) and "FreezeEarly" not in given.adjusted:
         # A dense head is shallow, so more of what tells new classes apart has to be learned in the backbone.
         parts = [{**part, "share": _DENSE_FROZEN_SHARE} if is_part(part, FreezeEarly) else part for part in parts]
-    if narrow and not on_gpu and (longer := round(epochs * _LONGEST ** _novelty(given))) > epochs + 1:
-        schedule = replace(schedule, epochs=min(longer, 100))
-        reasons["epochs"] = "The step is long, because a narrow network is to tell far more classes apart than it did."
+    if not dense and not given.has(Lock):  # Recall holds the box head already, and more would cost the new classes
+        parts = [
+            {**part, "weight": part.get("weight", _TWO_STAGE_REHEARSAL)} if is_part(part, Rehearse) else part
+            for part in parts
+        ]
+    if narrow and not on_gpu:
+        schedule = replace(schedule, epochs=min(round(epochs * _LONGER * 2 ** _novelty(given)), 100))
+        reasons["epochs"] = "The step is long, because a narrow network is slow to learn, the more so with few classes."
     if any(is_part(part, Whiten) for part in parts):
         schedule, parts = replace(schedule, lr_multipliers=None), _with_gains(given, parts, lr)
         reasons["whitening"] = "The updates are whitened, because a narrow network has few features to spare."

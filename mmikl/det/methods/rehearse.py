@@ -20,7 +20,7 @@ from mmikl.det.distances import feature_distance
 from mmikl.det.methods.pseudo import apart_from
 from mmikl.det.rehearsal import dreams, photos
 from mmikl.det.rehearsal.collage import collage
-from mmikl.det.rehearsal.imitation import dense_imitation, false_alarms, region_imitation
+from mmikl.det.rehearsal.imitation import absent_class_imitation, dense_imitation, false_alarms, region_imitation
 from mmikl.det.rehearsal.statistics import recording_moments, stored_moments
 from mmikl.det.rehearsal.supply import made_or_recalled, planned_dreams
 from mmikl.engine.measures import largest_stride
@@ -31,7 +31,7 @@ from mmikl.registry import METHODS
 
 _SURVEYED, _SURE, _SAME_OBJECT, _FEWEST_SIGHTINGS = 100, 0.5, 0.5, 2
 _MEASURED_BATCHES = 16
-_FEATURES = 10.0
+_FEATURES, _ABSENT = 10.0, 2.0
 _DREAM_SHARE, _DREAM_SIDES = 0.4, (128, 320)
 
 
@@ -65,6 +65,7 @@ class Rehearse(Method):
         self._looks: dict[str, list[Tensor]] = {}
         self._made: Tensor | None = None
         self._clear: list[bool] | None = None
+        self._absent: list[int] = []
 
     def configure(self, step: Step) -> None:
         self._step, self._shared = step, SharedOutputs(step.model, step.model.frozen)
@@ -115,8 +116,8 @@ class Rehearse(Method):
             sum((each for each, _ in shards), Counter()),
             [shape for _, each in shards for shape in each],
         )
-        missing = [name for index, name in enumerate(step.labels.old) if sightings[index] < _FEWEST_SIGHTINGS]
-        if not missing:
+        self._absent = [index for index in range(len(step.labels.old)) if sightings[index] < _FEWEST_SIGHTINGS]
+        if not (missing := [step.labels.old[index] for index in self._absent]):
             return
         pixels = sum(shape.numel() / shape[1] for shape in shapes) / len(shapes) * (1 + self.share)
         pixels *= step.epochs * len(step.dataloader) * dist.get_world_size()
@@ -141,12 +142,19 @@ class Rehearse(Method):
     def losses(self, context: Context) -> dict[str, Tensor]:
         if not any(self._pools):
             return {}
+        step, losses = context.step, {"loss_rehearse": self.weight * self._on_collages(context)}
+        if self._absent and "regions" in step.model.abilities and not step.model.locked:
+            imitation = absent_class_imitation(step, context.student.features, context.teacher(), self._absent)
+            losses["loss_absent"] = _ABSENT * imitation
+        return losses
+
+    def _on_collages(self, context: Context) -> Tensor:
         step, model = context.step, context.step.model
         batch, clear = self._collages(context.batch)
         self._shared.record(*[0 if model.locked else len(clear)] * 2)
         ours = model.features(model, batch)
         if model.locked:
-            return {"loss_rehearse": self.weight * false_alarms(step, ours, batch.samples)}
+            return false_alarms(step, ours, batch.samples)
         with torch.no_grad(), self._shared.lent_to(step.teacher):
             theirs = model.features(step.teacher, batch)
         held = [
@@ -158,7 +166,7 @@ class Rehearse(Method):
             heads = dense_imitation(step, model.bbox_head(ours), step.teacher.bbox_head(theirs), counted)
         else:
             heads = region_imitation(step, ours, theirs, batch.samples, counted) if "regions" in model.abilities else 0
-        return {"loss_rehearse": self.weight * (heads + _FEATURES * feature_distance(ours, theirs))}
+        return heads + _FEATURES * feature_distance(ours, theirs)
 
     def _collages(self, like: Batch) -> tuple[Batch, list[bool]]:
         """Their batch, and whether each is sure to show no new object."""
@@ -182,14 +190,20 @@ class Rehearse(Method):
                     passes.append([each.cpu() for each in found])
             passes = [each for shard in dist.all_gather_object(passes) for each in shard]
             self._looks[step.labels.new[0]] = [torch.stack(layer).mean(0) for layer in zip(*passes, strict=True)]
-        self._pools, self._made, self._clear = ([], []), None, None  # they must not reach the model directory
+        self._pools, self._made, self._clear, self._absent = (
+            ([], []),
+            None,
+            None,
+            [],
+        )  # they must not reach the model directory
 
     def state_dict(self) -> dict[str, Any]:
-        state = dict(looks=self._looks or None, made=self._made, clear=self._clear)
+        state = dict(looks=self._looks or None, made=self._made, clear=self._clear, absent=self._absent or None)
         return {key: value for key, value in state.items() if value is not None}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._looks, self._made, self._clear = dict(state.get("looks", {})), state.get("made"), state.get("clear")
+        self._absent = state.get("absent", [])
         if self._made is not None:
             self._pools = list(self._made.cpu()), []
         elif self._clear is not None:

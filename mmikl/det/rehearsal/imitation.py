@@ -10,7 +10,7 @@ from torch import Tensor
 from mmikl.det.detectors.base import NO_CHANCE
 from mmikl.det.distances import absence_loss, box_distance, by_place, centred_logit_error, score_divergence
 from mmikl.det.passes import box_head_outputs, box_head_stages
-from mmikl.methods import Step
+from mmikl.methods import Outputs, Step
 
 _PROPOSALS = 32
 _LOGITS = 0.1
@@ -59,17 +59,34 @@ def region_imitation(step: Step, ours: Any, theirs: Any, samples: Sequence[Any],
         with torch.no_grad():
             old_logits, old_deltas = box_head_outputs(teacher, theirs, boxes, *stage)
         logits, deltas = box_head_outputs(model, ours, boxes, *stage)
-        chances = F.pad(old_logits.softmax(1)[:, :old], (0, known.shape[1] - old))
-        total = total + _softmax_divergence(logits, chances * known, known)
+        total = total + _softmax_divergence(logits, old_logits, known)
         if counted[:, :old].all():
             total = total + _LOGITS * centred_logit_error(logits, old_logits)
         moved = box_distance(deltas[:, : old_deltas.shape[1]], old_deltas)
-        total = total + (moved * (chances * known)[:, :old]).sum(1).mean()
+        total = total + (moved * old_logits.softmax(1)[:, :old] * known[:, :old]).sum(1).mean()
     return total
 
 
-def _softmax_divergence(logits: Tensor, chances: Tensor, known: Tensor) -> Tensor:
-    """``chances`` (N, K) are the known classes'. The rest of the probability is the background's and the others'."""
+def absent_class_imitation(step: Step, features: Any, teacher: Outputs, absent: Sequence[int]) -> Tensor:
+    """On the step's own images: the probabilities of the ``absent`` classes, on the old model's best proposals.
+
+    Nothing there tells a new class from an absent one that looks like it. Under a softmax the new one would take all
+    of the probability, for the old one's true objects too.
+    """
+    boxes = [each.bboxes[:_PROPOSALS] for each in teacher.head.proposals]
+    classes = torch.arange(len(step.labels.names), device=features[0].device)
+    known = torch.isin(classes, classes[list(absent)]).expand(sum(map(len, boxes)), -1)
+    total = features[0].new_zeros(())
+    for stage in box_head_stages(step.model) if len(known) else ():
+        with torch.no_grad():
+            old_logits, _ = box_head_outputs(step.teacher, teacher.features, boxes, *stage)
+        total = total + _softmax_divergence(box_head_outputs(step.model, features, boxes, *stage)[0], old_logits, known)
+    return total
+
+
+def _softmax_divergence(logits: Tensor, old_logits: Tensor, known: Tensor) -> Tensor:
+    """Over the classes that are ``known`` (N, K), of which a new one has no chance, and all the rest as one."""
+    chances = F.pad(old_logits.softmax(1)[:, :-1], (0, logits.shape[1] - old_logits.shape[1])) * known
     log_p = logits.log_softmax(1)
     rest = log_p.masked_fill(F.pad(known, (0, 1)), NO_CHANCE).logsumexp(1, keepdim=True)
     targets = torch.cat([chances, (1 - chances.sum(1, keepdim=True)).clamp(min=0)], 1)
