@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 _BELOW_CERTAINTY = -1e-5
@@ -39,3 +40,12 @@ def centred_logit_error(student: Tensor, teacher: Tensor) -> Tensor:
     """Mean squared error between mean-centred logits, over the old classes and the background, which is last."""
     gap = torch.cat([student[:, : teacher.shape[1] - 1], student[:, -1:]], 1) - teacher
     return (gap - gap.mean(1, keepdim=True)).square().mean()
+
+
+def softmax_divergence(logits: Tensor, old_logits: Tensor, known: Tensor) -> Tensor:
+    """Over the classes that are ``known`` (N, K), of which a new one has no chance, and all the rest as one."""
+    chances = F.pad(old_logits.softmax(1)[:, :-1], (0, logits.shape[1] - old_logits.shape[1])) * known
+    log_p = logits.log_softmax(1)
+    rest = log_p.masked_fill(F.pad(known, (0, 1)), -torch.inf).logsumexp(1, keepdim=True)
+    targets = torch.cat([chances, (1 - chances.sum(1, keepdim=True)).clamp(min=0)], 1)
+    return (torch.xlogy(targets, targets) - targets * torch.cat([log_p[:, :-1], rest], 1)).sum(1).mean()

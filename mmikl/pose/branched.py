@@ -25,7 +25,8 @@ class BranchedPoseEstimator(Branched, BasePoseEstimator):
     """
 
     def __init__(self, backbone: Mapping[str, Any], branches: Sequence[Mapping[str, Any]], **estimator: Any) -> None:
-        super().__init__(backbone, **estimator)
+        super().__init__(backbone, head=branches[0]["head"], **estimator)
+        del self.head  # the base class insists on one
         self.build_branches(backbone, branches)
         self.adapters = [adapter_for(branch["head"]) for branch in branches]
         for branch in self.branches:

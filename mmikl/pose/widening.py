@@ -121,10 +121,11 @@ class WidenedLayers(nn.Sequential):
             return super().forward(maps)
         for index, count in enumerate(self.kept):
             convolution, norm = self[3 * index], self[3 * index + 1]
-            parts = [self._channels(convolution, norm, maps, slice(count), learning=False)]
-            if count < norm.num_features:
-                parts.append(self._channels(convolution, norm, maps, slice(count, None), learning=True))
-            maps = torch.cat(parts, 1)
+            if count == norm.num_features:  # grouped, and so not widened
+                maps = self._channels(convolution, norm, maps, slice(None), learning=False)
+            else:
+                old = self._channels(convolution, norm, maps, slice(count), learning=False)
+                maps = torch.cat([old, self._channels(convolution, norm, maps, slice(count, None), learning=True)], 1)
         return maps
 
     @staticmethod

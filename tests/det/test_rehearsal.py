@@ -14,7 +14,8 @@ from mmikl.annotations.coco import to_coco
 from mmikl.annotations.reading import read_labels
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.det.rehearsal import dreams
-from mmikl.det.rehearsal.imitation import region_imitation
+from mmikl.det.rehearsal.absence import absent_classes
+from mmikl.det.rehearsal.imitation import absent_class_imitation
 from mmikl.det.rehearsal.statistics import stored_moments
 from mmikl.det.shapes import NEW_SHAPES, OLD_SHAPES, write_shapes
 
@@ -64,19 +65,16 @@ def test_the_old_model_finds_in_a_dream_what_it_was_asked_for(det_runner):
     assert counts[0][0] > 6 + counts[0][1] and counts[1][1] > 6 + counts[1][0]
 
 
-def test_a_new_class_is_pushed_down_only_where_it_cannot_be(det_runner):
+def test_nothing_is_absent_from_images_that_show_the_old_classes_and_a_new_one_may_not_take_their_place(det_runner):
     with det_runner([]) as runner:
-        step, bias, pushes = runner.model.step, runner.model.roi_head.bbox_head.fc_cls.bias, []
-        batch = next(step.batches())
-        ours, theirs = (step.model.features(network, batch) for network in (step.model, step.teacher))
-        for clear in (True, False):
-            counted = torch.tensor([[True, True, clear, clear]] * len(batch.samples))
-            with torch.no_grad():
-                bias[2:4] = bias[4] + 50  # the new classes take every region, from the old classes too
-                bias[:2] += 50 * clear
-            loss = region_imitation(step, ours, theirs, batch.samples, counted)
-            pushes.append(torch.autograd.grad(loss, bias)[0][2:4].sum().item())
-    assert pushes[0] > 0.3 and pushes[1] < pushes[0] - 0.3
+        step, batch = runner.model.step, next(runner.model.step.batches())
+        assert absent_classes(step)[0] == []
+        features, teacher, losses = step.model.features(step.model, batch), step.teacher_outputs(batch), []
+        for shift in (-50, 60):
+            step.model.roi_head.bbox_head.fc_cls.bias.data[2] += shift
+            step.model.roi_head.bbox_head.fc_cls.bias.data[3] = -50
+            losses.append(absent_class_imitation(step, features, teacher, [0, 1]).item())
+    assert losses[0] < 1e-4 and losses[1] > 0.1
 
 
 def test_dreams_are_cached_survive_a_resume_and_stay_out_of_the_model(detector, absent, tmp_path, monkeypatch, capsys):

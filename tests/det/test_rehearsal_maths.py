@@ -12,7 +12,7 @@ from torch import nn
 
 import mmikl
 from mmikl.core import cache
-from mmikl.det.distances import box_distance, by_place, feature_distance, score_divergence
+from mmikl.det.distances import box_distance, by_place, feature_distance, score_divergence, softmax_divergence
 from mmikl.det.rehearsal.collage import collage
 from mmikl.det.rehearsal.dreams import BATCH, STEPS
 from mmikl.det.rehearsal.photos import unlike
@@ -25,6 +25,13 @@ def test_the_score_divergence_is_nothing_at_the_target_and_finite_at_the_ends():
     found = score_divergence(scores.log(), targets)
     assert found[:3].tolist() == pytest.approx([0, 0.5 * math.log(4 / 3), math.log(2)], abs=1e-6)
     assert found.isfinite().all()
+
+
+def test_a_new_class_counts_as_background_unless_it_is_known_to_be_absent():
+    """The old model gives 1/2 to its class. The student gives that too, and 1/4 each to the new one and background."""
+    logits, old_logits = torch.tensor([[2.0, 1, 1]]).log(), torch.zeros(1, 2)
+    unknown, absent = (softmax_divergence(logits, old_logits, torch.tensor([[True, new]])) for new in (False, True))
+    assert unknown == pytest.approx(0, abs=1e-6) and absent == pytest.approx(0.5 * math.log(2))
 
 
 def test_features_are_compared_over_the_whole_pyramid_and_boxes_by_their_size():

@@ -40,6 +40,7 @@ def test_the_old_heatmaps_stay_over_two_steps_while_the_new_ones_learn(config):
     torch.manual_seed(0)
     old, features = trained(config), (3 * torch.randn(4, 6, 5, 4),)
     with torch.no_grad():
+        old.final_layer.bias[:2] = torch.tensor([-9, 9])
         first = old(features)
     assert first.min() < -0.1 < 0.1 < first.max()  # a ReLU would cut these
     for _ in range(2):
@@ -47,8 +48,8 @@ def test_the_old_heatmaps_stay_over_two_steps_while_the_new_ones_learn(config):
         config["out_channels"] += 2
         wide, before = built(config), old(features).detach()
         train_new_channels_only(wide, take_over(old, wide))
-        optimizer, target, losses = torch.optim.Adam(wide.parameters(), 0.02), torch.rand_like(first[:, :2]), []
-        for _ in range(15):
+        optimizer, target, losses = torch.optim.Adam(wide.parameters(), 0.005), 1 + torch.rand_like(first[:, :2]), []
+        for _ in range(40):
             optimizer.zero_grad()
             losses.append((wide.train()(features)[:, count:] - target).square().mean())
             losses[-1].backward()

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
@@ -17,8 +16,8 @@ from mmikl.annotations.coco import from_coco
 from mmikl.core.console import note
 from mmikl.core.label_space import mirrored_name
 from mmikl.det.distances import feature_distance
-from mmikl.det.methods.pseudo import apart_from
 from mmikl.det.rehearsal import dreams, photos
+from mmikl.det.rehearsal.absence import SURVEYED, absent_classes
 from mmikl.det.rehearsal.collage import collage
 from mmikl.det.rehearsal.imitation import absent_class_imitation, dense_imitation, false_alarms, region_imitation
 from mmikl.det.rehearsal.statistics import recording_moments, stored_moments
@@ -29,7 +28,6 @@ from mmikl.methods import Batch, Context, Method, Step
 from mmikl.methods.sharing import SharedOutputs
 from mmikl.registry import METHODS
 
-_SURVEYED, _SURE, _SAME_OBJECT, _FEWEST_SIGHTINGS = 100, 0.5, 0.5, 2
 _MEASURED_BATCHES = 16
 _FEATURES, _ABSENT = 10.0, 2.0
 _DREAM_SHARE, _DREAM_SIDES = 0.4, (128, 320)
@@ -93,7 +91,7 @@ class Rehearse(Method):
         paths = [
             Path(each["img_path"]) for each in map(dataset.get_data_info, range(len(dataset))) if each["instances"]
         ]
-        return photos.read_photos(paths[:: math.ceil(len(paths) / _SURVEYED)], step.model)
+        return photos.read_photos(paths[:: math.ceil(len(paths) / SURVEYED)], step.model)
 
     def _sort(self, read: Sequence[Tensor]) -> None:
         assert self._clear is not None
@@ -104,19 +102,7 @@ class Rehearse(Method):
 
     def _dream_if_needed(self, step: Step) -> None:
         assert step.epochs is not None
-        batches = math.ceil(_SURVEYED / (step.dataloader.batch_sampler.batch_size * dist.get_world_size()))
-        sightings, shapes = Counter[int](), []
-        for batch in islice(step.batches(), batches):
-            shapes.append(batch.inputs.shape)
-            for sample, found in zip(batch.samples, step.teacher_outputs(batch).head.detections, strict=True):
-                sure = apart_from(found[found.scores > _SURE], sample.gt_instances.bboxes, _SAME_OBJECT)
-                sightings.update({*sure.labels.tolist(), *sample.gt_instances.labels.tolist()})
-        shards = dist.all_gather_object((sightings, shapes))
-        sightings, shapes = (
-            sum((each for each, _ in shards), Counter()),
-            [shape for _, each in shards for shape in each],
-        )
-        self._absent = [index for index in range(len(step.labels.old)) if sightings[index] < _FEWEST_SIGHTINGS]
+        self._absent, shapes = absent_classes(step)
         if not (missing := [step.labels.old[index] for index in self._absent]):
             return
         pixels = sum(shape.numel() / shape[1] for shape in shapes) / len(shapes) * (1 + self.share)
@@ -142,7 +128,10 @@ class Rehearse(Method):
     def losses(self, context: Context) -> dict[str, Tensor]:
         if not any(self._pools):
             return {}
-        step, losses = context.step, {"loss_rehearse": self.weight * self._on_collages(context)}
+        step = context.step
+        # Pseudo-labels look after the classes that are there.
+        need = len(self._absent) / len(step.labels.old) if self._absent and not step.model.locked else 1
+        losses = {"loss_rehearse": self.weight * need * self._on_collages(context)}
         if self._absent and "regions" in step.model.abilities and not step.model.locked:
             imitation = absent_class_imitation(step, context.student.features, context.teacher(), self._absent)
             losses["loss_absent"] = _ABSENT * imitation

@@ -7,8 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmikl.det.detectors.base import NO_CHANCE
-from mmikl.det.distances import absence_loss, box_distance, by_place, centred_logit_error, score_divergence
+from mmikl.det.distances import (
+    absence_loss,
+    box_distance,
+    by_place,
+    centred_logit_error,
+    score_divergence,
+    softmax_divergence,
+)
 from mmikl.det.passes import box_head_outputs, box_head_stages
 from mmikl.methods import Outputs, Step
 
@@ -59,7 +65,7 @@ def region_imitation(step: Step, ours: Any, theirs: Any, samples: Sequence[Any],
         with torch.no_grad():
             old_logits, old_deltas = box_head_outputs(teacher, theirs, boxes, *stage)
         logits, deltas = box_head_outputs(model, ours, boxes, *stage)
-        total = total + _softmax_divergence(logits, old_logits, known)
+        total = total + softmax_divergence(logits, old_logits, known)
         if counted[:, :old].all():
             total = total + _LOGITS * centred_logit_error(logits, old_logits)
         moved = box_distance(deltas[:, : old_deltas.shape[1]], old_deltas)
@@ -80,17 +86,8 @@ def absent_class_imitation(step: Step, features: Any, teacher: Outputs, absent: 
     for stage in box_head_stages(step.model) if len(known) else ():
         with torch.no_grad():
             old_logits, _ = box_head_outputs(step.teacher, teacher.features, boxes, *stage)
-        total = total + _softmax_divergence(box_head_outputs(step.model, features, boxes, *stage)[0], old_logits, known)
+        total = total + softmax_divergence(box_head_outputs(step.model, features, boxes, *stage)[0], old_logits, known)
     return total
-
-
-def _softmax_divergence(logits: Tensor, old_logits: Tensor, known: Tensor) -> Tensor:
-    """Over the classes that are ``known`` (N, K), of which a new one has no chance, and all the rest as one."""
-    chances = F.pad(old_logits.softmax(1)[:, :-1], (0, logits.shape[1] - old_logits.shape[1])) * known
-    log_p = logits.log_softmax(1)
-    rest = log_p.masked_fill(F.pad(known, (0, 1)), NO_CHANCE).logsumexp(1, keepdim=True)
-    targets = torch.cat([chances, (1 - chances.sum(1, keepdim=True)).clamp(min=0)], 1)
-    return (torch.xlogy(targets, targets) - targets * torch.cat([log_p[:, :-1], rest], 1)).sum(1).mean()
 
 
 def false_alarms(step: Step, features: Any, samples: Sequence[Any]) -> Tensor:
