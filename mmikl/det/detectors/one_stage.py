@@ -75,7 +75,7 @@ class OneStageStudent(IncrementalDetector):
         """(B, places, classes): the logarithm of each score, given the outputs of this head or of the old one."""
         return F.logsigmoid(by_place(maps[0], classes))
 
-    def unknown_classes(self, batch: Batch, imitated: bool = True) -> Tensor:
+    def _unknown_classes(self, batch: Batch, imitated: bool = True) -> Tensor:
         """(B, K): the classes that an image's boxes say nothing about, with or without those that are ``imitated``."""
         new = torch.arange(len(self.step.labels.names), device=batch.inputs.device) >= len(self.step.labels.old)
         unknown = torch.stack([(new & is_unlabelled(sample)) | (~new & self.locked) for sample in batch.samples])
@@ -83,7 +83,7 @@ class OneStageStudent(IncrementalDetector):
             return unknown | torch.stack([sample.imitated for sample in batch.samples])
         return unknown
 
-    def stock_losses(self, maps: Any, batch: Batch, hidden: Tensor) -> dict[str, Tensor]:
+    def _stock_losses(self, maps: Any, batch: Batch, hidden: Tensor) -> dict[str, Tensor]:
         """The head's own losses, in which the classes that are ``hidden`` (B, K) have no part."""
         labelled, metas = [s.gt_instances for s in batch.samples], [s.metainfo for s in batch.samples]
         ignored = [sample.get("ignored_instances") for sample in batch.samples]
@@ -96,7 +96,7 @@ class OneStageStudent(IncrementalDetector):
         }
 
     def task_losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        return self.stock_losses(outputs.head, batch, self.unknown_classes(batch))
+        return self._stock_losses(outputs.head, batch, self._unknown_classes(batch))
 
 
 @MODELS.register_module()

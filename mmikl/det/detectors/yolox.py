@@ -37,9 +37,9 @@ class IncrementalYOLOX(OneStageStudent, YOLOX):
         return super().log_scores(maps, classes) + F.logsigmoid(by_place(maps[2], 1))
 
     def task_losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        unknown, assigned = self.unknown_classes(batch), []
+        unknown, assigned = self._unknown_classes(batch), []
         with self.bbox_head.loss_obj.register_forward_pre_hook(lambda _, inputs: assigned.append(inputs[1])):
-            losses = self.stock_losses(outputs.head, batch, self.unknown_classes(batch, imitated=False))
+            losses = self._stock_losses(outputs.head, batch, self._unknown_classes(batch, imitated=False))
         logits = by_place(outputs.head[2], 1)[..., 0]
         positive, places = assigned[0].view_as(logits) > 0, self.places(outputs.head)
         # Where some class was not searched for, the background only says that no object of the others is there.
