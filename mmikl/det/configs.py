@@ -38,10 +38,11 @@ def student_of(config: ConfigData) -> type[IncrementalDetector]:
 
 
 def class_count(part: Any) -> int | None:
-    """The first ``num_classes`` in the config of any detector."""
+    """The first ``num_classes`` in the config of any detector, apart from its RPN's."""
     if isinstance(part, dict) and "num_classes" in part:
         return part["num_classes"]
-    inner = part.values() if isinstance(part, dict) else part if isinstance(part, list | tuple) else ()
+    own = {key: value for key, value in part.items() if key != "rpn_head"} if isinstance(part, dict) else {}
+    inner = own.values() if own else part if isinstance(part, list | tuple) else ()
     return next(filter(None, map(class_count, inner)), None)
 
 

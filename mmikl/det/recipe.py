@@ -10,10 +10,11 @@ from mmikl.det.methods import Imitate, Recall, Rehearse
 from mmikl.engine import measures
 from mmikl.engine.recipe import SHALLOW, Recipe, Situation, is_part, rounded
 from mmikl.engine.schedule import Schedule
+from mmikl.errors import first_line
 from mmikl.methods import FreezeEarly, Lock, Whiten
 
 _PROBED, _PROBE_SIDE = 4, 256
-_HIGH_RATE, _LOCKED_RATE, _ROW_RATE = 5e-4, 1e-3, 6e-3
+_LOW_RATE, _HIGH_RATE, _LOCKED_RATE, _ROW_RATE = 1e-4, 5e-4, 1e-3, 6e-3
 _NARROW = 1000  # inputs to a channel of the backbone
 _DENSE_FROZEN_SHARE, _TWO_STAGE_REHEARSAL = 0.2, 0.3
 # Whiten's gains where the old classes are nearly all of the classes, and where the new ones are. The nearer a layer
@@ -30,16 +31,18 @@ def recipe(given: Situation) -> Recipe:
     if given.old is None:
         # Fresh layers have no statistics to keep. A pretrained backbone keeps its own through norm_eval.
         depth = measures.depth_of(given.network.backbone)
-        schedule = Schedule(epochs, 4 if on_gpu else 2, _HIGH_RATE if depth <= SHALLOW else 1e-4, "update")
+        schedule = Schedule(epochs, 4 if on_gpu else 2, _HIGH_RATE if depth <= SHALLOW else _LOW_RATE, "update")
         return Recipe(schedule, given.parts, reasons=dict(lr=f"The rate fits a backbone of {depth} layers."))
 
     student = configs.student_of(given.base)
     reasons = dict(batch_norm="BatchNorm keeps its statistics, since a detector's batches are too small to give any.")
-    lr = given.options.lr or (1e-4 if given.options.optimizer else _measured_rate(given, reasons))
+    lr = given.options.lr or (_LOW_RATE if given.options.optimizer else _measured_rate(given, reasons))
     schedule = Schedule(epochs, 4 if on_gpu else 2, lr, "freeze", lr_multipliers=student.rate_factors())
     dense = "a dense head" in student.abilities
     narrow = dense and measures.fan_in(given.network.backbone) < _NARROW
-    parts = given.without(Recall if dense else Imitate, *([] if narrow and not given.options.optimizer else [Whiten]))
+    parts = given.without(
+        *unused_parts(student.abilities), *([] if narrow and not given.options.optimizer else [Whiten])
+    )
     if any(is_part(part, Imitate) for part in parts) and "FreezeEarly" not in given.adjusted:
         # A dense head is shallow, so more of what tells new classes apart has to be learned in the backbone.
         parts = [{**part, "share": _DENSE_FROZEN_SHARE} if is_part(part, FreezeEarly) else part for part in parts]
@@ -54,16 +57,26 @@ def recipe(given: Situation) -> Recipe:
     if any(is_part(part, Whiten) for part in parts):
         schedule, parts = replace(schedule, lr_multipliers=None), _with_gains(given, parts, lr)
         reasons["whitening"] = "The updates are whitened, because a narrow network has few features to spare."
-    if given.has(Rehearse) and not given.options.unlabelled:
+    if any(is_part(part, Rehearse) for part in parts) and not given.options.unlabelled:
         reasons["parts"] = "If the images lack an old class, the step also rehearses on images made from the old model."
     return Recipe(schedule, parts, branches=given.has(Lock), reasons=reasons)
+
+
+def unused_parts(abilities: Sequence[str]) -> tuple[type, ...]:
+    """Those of `keep` and `lock` that are meant for other kinds of detector."""
+    if "a dense head" in abilities:
+        return (Recall,)
+    return (Imitate,) if "regions" in abilities else (Imitate, Rehearse)
 
 
 def _measured_rate(given: Situation, reasons: dict[str, str]) -> float:
     images = given.labels.images
     crops = [(image, image.frame) for image in images[:: max(1, len(images) // _PROBED)][:_PROBED]]
     inputs = measures.probe_inputs(given.network, crops, (_PROBE_SIDE, _PROBE_SIDE))
-    lr, reasons["lr"] = given.measured_rate(inputs, given.options.batch_norm or "freeze", _HIGH_RATE)
+    try:
+        lr, reasons["lr"] = given.measured_rate(inputs, given.options.batch_norm or "freeze", _HIGH_RATE)
+    except RuntimeError as error:  # some of mmcv's ops run on a GPU alone
+        lr, reasons["lr"] = _LOW_RATE, f"The rate is a cautious one: it cannot be measured ({first_line(error)})."
     if given.has(Lock):
         lr, reasons["lr"] = rounded(min(3 * lr, _LOCKED_RATE)), f"{reasons['lr']} A new branch stands more."
     return lr

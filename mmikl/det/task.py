@@ -18,11 +18,11 @@ from mmikl.det import configs, presets, scoring, shapes
 from mmikl.det.boxes import usable_boxes
 from mmikl.det.inference import draw_boxes, predict_boxes
 from mmikl.det.methods import Imitate, Rehearse
-from mmikl.det.recipe import recipe
+from mmikl.det.recipe import recipe, unused_parts
 from mmikl.det.stock import stock_manifest
 from mmikl.engine.networks import build_network
 from mmikl.engine.options import StepOptions
-from mmikl.engine.recipe import Recipe, Situation
+from mmikl.engine.recipe import Recipe, Situation, is_part
 from mmikl.engine.task import COMMON_METHODS, HOST_IMPORT, ConfigData, Demo, Framing, Model, Task, image_expression
 from mmikl.errors import InputError, listing
 from mmikl.registry import METHODS, TASKS, short_type
@@ -72,6 +72,9 @@ class DetectionTask(Task):
         return name or (
             self.default_method if {"regions", "a dense head"} & set(self.abilities(config)) else "gm-pseudo"
         )
+
+    def unused_parts(self, config: ConfigData | None) -> tuple[type, ...]:
+        return unused_parts(self.abilities(config) if config else ("regions",))
 
     def stock_manifest(self, config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:
         return stock_manifest(config, checkpoint, source)
@@ -128,10 +131,10 @@ class DetectionTask(Task):
         return configs.describe(config)
 
     def trains_on_unlabelled(self, parts: Sequence[Mapping[str, Any]]) -> bool:
-        kinds = {METHODS.get(short_type(part)) for part in parts}
-        if not any(getattr(kind, "task", None) == "det" for kind in kinds - {Imitate}):
+        own = [part for part in parts if getattr(METHODS.get(short_type(part)), "task", None) == "det"]
+        if all(is_part(part, Imitate) for part in own):
             raise InputError("This method would take --unlabelled images for background. Leave out one of the two.")
-        return any(getattr(kind, "task", None) == "det" for kind in kinds - {Imitate, Rehearse})
+        return not all(is_part(part, (Imitate, Rehearse)) for part in own)
 
     def rehearsing(self, config: ConfigData, unlabelled: int) -> ConfigData:
         return with_overrides(config, {"train_dataloader.dataset.unlabelled": unlabelled})

@@ -15,7 +15,7 @@ from mmikl.core.label_space import LabelSpace
 from mmikl.engine.hosts import host_scope
 from mmikl.engine.networks import build_network
 from mmikl.engine.options import StepOptions
-from mmikl.engine.precision import chosen_precision, is_too_narrow_for_bfloat16
+from mmikl.engine.precision import is_too_narrow_for_bfloat16
 from mmikl.engine.recipe import Recipe, Situation
 from mmikl.engine.task import ConfigData, Model, Task, all_tasks
 from mmikl.errors import InputError, listing
@@ -106,8 +106,8 @@ def chosen_recipe(
     recipe = task.recipe(given)
     schedule = replace(recipe.schedule, precision=options.precision).overridden(options)
     reasons = {key: text for key, text in recipe.reasons.items() if getattr(options, key, None) is None}
-    halved = options.precision == "auto" and chosen_precision("auto", device) == "bfloat16"
-    if halved and not task.on_request and is_too_narrow_for_bfloat16(given.network.backbone):
+    may_halve = options.precision == "auto" and device.type == "cpu" and not task.on_request
+    if may_halve and is_too_narrow_for_bfloat16(given.network.backbone):
         schedule = replace(schedule, precision="float32")
         reasons["precision"] = "The backbone is too narrow to gain from bfloat16."
     return method, replace(recipe, schedule=schedule, reasons=reasons)

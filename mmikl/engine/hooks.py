@@ -94,9 +94,17 @@ class IncrementalStepHook(Hook):
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         # Here and not in after_train, so that the last checkpoint holds the finished weights.
         if self.is_last_train_iter(runner):
-            step: Step = bare_model(runner).step
-            for method in step.methods:
-                method.finish(step)
+            self._finish(runner)
+
+    def after_train(self, runner: Runner) -> None:
+        if runner.iter < runner.max_iters:  # another hook has stopped the run early
+            self._finish(runner)
+
+    @staticmethod
+    def _finish(runner: Runner) -> None:
+        step: Step = bare_model(runner).step
+        for method in step.methods:
+            method.finish(step)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         checkpoint[CHECKPOINT_KEY] = bare_model(runner).step.state_dict()

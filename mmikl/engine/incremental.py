@@ -16,11 +16,11 @@ from mmikl.engine.branches import stock_network
 from mmikl.engine.networks import load_network
 from mmikl.engine.precision import (
     PRECISIONS,
+    amp_type,
     chosen_layout,
     chosen_precision,
     extract_features,
     fuse_activations,
-    under_amp,
 )
 from mmikl.errors import InputError
 from mmikl.methods import Batch, Method, Outputs, Step
@@ -64,7 +64,7 @@ class IncrementalModel(BaseModel):
     locked = False
     #: What the task's loss is multiplied by to suit the host. A penalty that follows it keeps its weight's meaning.
     loss_unit = 1.0
-    _amp = False
+    _amp: str | None = None
 
     def begin_step(
         self,
@@ -175,6 +175,6 @@ class IncrementalModel(BaseModel):
 
     def loss(self, inputs: Tensor, data_samples: list[Any]) -> dict[str, Tensor]:
         """``AmpOptimWrapper`` autocasts all of this. That is switched off here, and on again for the backbones."""
-        self._amp = under_amp(inputs.device)
+        self._amp = amp_type(inputs.device)
         with torch.autocast(inputs.device.type, enabled=False):
             return self.step.losses(Batch(inputs, data_samples))

@@ -98,7 +98,9 @@ def plan_step(
     framing = replace(open_framing(options, device), boxes=unlabelled.boxes if unlabelled else None)
     unlabelled = unlabelled.spaced_as(labels) if unlabelled else None
     task, base, labels, network = _starting_point(start, labels, options, framing)
-    base = task.resized(base, options.size, old is not None) if options.size else base
+    if options.size:
+        own, base = base, task.resized(base, options.size, old is not None)
+        options = replace(options, input_size=None) if base == own else options
     space = grown_space(old, labels, options)
     traits = (old.manifest.traits if old else {}) | task.traits(labels, old)
     labelling = plan_labelling(task, old, space, labels, val, unlabelled, options, framing)
@@ -155,7 +157,9 @@ def plan_step(
             batch_size=config["train_dataloader"]["batch_size"],
             lr=config["optim_wrapper"]["optimizer"]["lr"],
             batch_norm=config["model"]["step"]["batch_norm"],
-            precision=chosen_precision(config["model"]["step"]["precision"], device, options.amp),
+            precision=chosen_precision(
+                config["model"]["step"]["precision"], device, "float16" if options.amp else None
+            ),
             seed=config["randomness"]["seed"],
             methods=config["model"]["step"]["methods"],
             **labelled,

@@ -15,10 +15,10 @@ _VECTOR = 16
 _LEAST_FAN_IN = 200
 
 
-def chosen_precision(precision: str, device: torch.device, amp: bool = False) -> str:
-    """``auto`` is bfloat16 on a processor where that is the faster, and float16 under ``amp``."""
-    if amp and precision == "auto":
-        return "float16"
+def chosen_precision(precision: str, device: torch.device, amp: str | None = None) -> str:
+    """``auto`` is bfloat16 on a processor where that is the faster. ``amp`` is the type of mixed precision, if any."""
+    if amp and precision != "bfloat16":
+        return amp
     if precision != "auto":
         return precision
     abilities: Mapping[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # an older PyTorch cannot tell
@@ -64,9 +64,10 @@ def for_prediction(network: Any, device: torch.device) -> Any:
     return network.to(device, memory_format=chosen_layout(network)) if device.type == "cpu" else network.to(device)
 
 
-def under_amp(device: torch.device) -> bool:
-    """Whether the caller runs inside an autocast, as it does under ``AmpOptimWrapper``."""
-    return torch.empty(1, 1, device=device).mm(torch.empty(1, 1, device=device)).dtype != torch.float32
+def amp_type(device: torch.device) -> str | None:
+    """That of the autocast in which the caller runs, as it does under ``AmpOptimWrapper``."""
+    product = torch.empty(1, 1, device=device).mm(torch.empty(1, 1, device=device))
+    return None if product.dtype == torch.float32 else str(product.dtype).removeprefix("torch.")
 
 
 def extract_features(network: Any, inputs: Tensor, precision: str) -> Any:

@@ -14,6 +14,7 @@ from mmikl.core.forms import fits, misfits
 from mmikl.engine.choosing import Parts, name_of, observers, parts_of
 from mmikl.engine.opening import task_of_config, task_of_labels
 from mmikl.engine.options import StepOptions
+from mmikl.engine.recipe import is_part
 from mmikl.engine.task import ConfigData, Task
 from mmikl.errors import InputError, first_line, listing
 from mmikl.registry import short_type
@@ -124,11 +125,11 @@ class Protocol:
 
     def parts(self, task: Task) -> Parts:
         """Those of the later steps' method."""
-        return (
-            []
-            if self.is_joint
-            else parts_of(task, task.default_method if self.step.method is None else self.step.method)
-        )
+        method = task.default_method if self.step.method is None else self.step.method
+        if self.is_joint or not isinstance(method, str) or method.lower() not in task.methods:
+            return [] if self.is_joint else parts_of(task, method)
+        unused = task.unused_parts(self.arch if isinstance(self.arch, dict) else None)
+        return [part for part in parts_of(task, method) if not is_part(part, unused)]
 
     def watched_first_step(self, task: Task) -> tuple[str, StepOptions]:
         """The first model's folder and options. Whatever has to watch that step does, and is named in the folder."""

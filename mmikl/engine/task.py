@@ -115,6 +115,10 @@ class Task(ABC):
     def method_for(self, name: str | None, config: ConfigData) -> str:
         """What a ``--method`` name, or none, means for this model."""
 
+    def unused_parts(self, config: ConfigData | None) -> tuple[type, ...]:
+        """The parts of its named methods that are meant for other models than this one, or with None than a preset."""
+        return ()
+
     @abstractmethod
     def stock_manifest(self, config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:
         """The labels of a model that was trained outside mmikl."""

@@ -73,7 +73,7 @@ def _probe(given: Situation) -> Tensor:
 def _parts(given: Situation, rival: bool, reasons: dict[str, str]) -> Sequence[Mapping[str, Any]]:
     if not can_widen(given.base["model"]["head"]) or not given.space.new:
         return given.without(Widen, Thaw)
-    if not given.has(Thaw):
+    if not given.has(Thaw) or "Thaw" in given.adjusted:
         return given.parts
     if given.options.refine:
         return given.without(Widen, Thaw)

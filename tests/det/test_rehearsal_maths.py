@@ -74,6 +74,7 @@ def test_a_collage_fills_its_frame_with_its_images(height, width, scale, side):
 def test_a_photo_is_unlike_the_steps_only_well_outside_their_cloud():
     labelled = torch.tensor([[-1.0], [1.0]] * 10)
     assert unlike(labelled, torch.tensor([[0.0], [1.4], [-1.6], [9.0]])).tolist() == [False, False, True, True]
+    assert not unlike(labelled[:2], torch.tensor([[9.0]])).any()
 
 
 def test_dreams_fit_the_steps_length_and_take_the_groups_in_turn():

@@ -10,15 +10,18 @@ from torchvision.ops import box_iou
 
 import mmikl
 from mmikl.core.config_text import read_config
-from mmikl.det.configs import resized
+from mmikl.det.configs import class_count, resized
 from mmikl.det.distances import feature_distance
 from mmikl.det.rehearsal.dreams import prepared
 from mmikl.det.rehearsal.imitation import dense_imitation, region_imitation
+from mmikl.engine.choosing import weights_of
 from mmikl.engine.hosts import host_scope
 from mmikl.engine.measures import flattened
 from mmikl.engine.networks import load_network
 from mmikl.engine.pipelines import prediction_pipeline
+from mmikl.engine.protocol import Protocol
 from mmikl.engine.running import running
+from mmikl.engine.task import all_tasks
 from mmikl.methods import Batch, Outputs
 from mmikl.methods.context import tapping
 
@@ -239,3 +242,13 @@ def test_yolox_spares_the_objectness_of_what_only_an_imitated_class_explains(sto
 def test_a_fixed_input_is_padded_to_the_largest_stride():
     config = resized(read_config("mmdet::rtmdet/rtmdet_x_p6_4xb8-300e_coco.py"), (160, 128))
     assert [step["size"] for step in prediction_pipeline(config) if step["type"] == "Pad"] == [(192, 192)]
+
+
+@pytest.mark.parametrize(("name", "swept"), [("faster", "Recall.weight"), ("rtmdet", "Imitate.weight")])
+def test_a_sweep_of_the_default_varies_the_part_that_the_model_uses(name, swept):
+    config = read_config(STOCK[name]()[0]) | dict(protocol=dict(train={}, test=0.1, steps=[1, 1]))
+    assert list(weights_of(Protocol.of(config).parts(all_tasks()["det"]), {})) == [swept]
+
+
+def test_an_rpn_that_counts_its_one_class_is_not_taken_for_the_head():
+    assert class_count(dict(rpn_head=dict(num_classes=1), roi_head=dict(bbox_head=[dict(num_classes=7)]))) == 7

@@ -35,4 +35,4 @@ def test_standardised_weights_stay_contiguous():
 
 
 def test_amp_is_recorded_as_float16():
-    assert chosen_precision("auto", torch.device("cuda"), amp=True) == "float16"
+    assert chosen_precision("auto", torch.device("cuda"), amp="float16") == "float16"

@@ -6,7 +6,7 @@ from torch import nn
 
 import mmikl
 from mmikl.engine import measures
-from mmikl.engine.precision import extract_features, is_too_narrow_for_bfloat16, under_amp
+from mmikl.engine.precision import amp_type, extract_features, is_too_narrow_for_bfloat16
 from mmikl.engine.recipe import rounded
 
 
@@ -85,14 +85,14 @@ def test_many_images_train_the_backbone_from_the_start(first, figures):
 
 
 def test_amp_reaches_the_backbones_and_not_the_heads(started):
-    with started(methods=[dict(type="MSE")], precision="auto") as step:
+    with started(methods=[dict(type="MSE")]) as step:
         kinds, batch = {}, next(step.batches())
         for name, network in dict(student=step.model, teacher=step.teacher).items():
             for part, layer in dict(backbone=network.backbone.conv1, head=network.head.final_layer).items():
                 layer.register_forward_hook(lambda _, __, out, key=(name, part): kinds.update({key: out.dtype}))
         with torch.autocast("cpu", torch.bfloat16):
-            assert under_amp(step.device)
+            assert amp_type(step.device) == "bfloat16"
             step.model.loss(*batch)
     assert kinds["student", "head"] == kinds["teacher", "head"] == torch.float32
-    assert kinds["student", "backbone"] == kinds["teacher", "backbone"] == torch.float16
+    assert kinds["student", "backbone"] == kinds["teacher", "backbone"] == torch.bfloat16
     assert extract_features(scaling(1.0), torch.ones(1, 1, 1, 1), "bfloat16")[0].dtype == torch.float32

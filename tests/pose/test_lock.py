@@ -129,3 +129,10 @@ def test_lock_refuses_what_would_move_the_old_keypoints(add_legs, tmp_path, opti
     with pytest.raises(mmikl.InputError, match=message):
         add_legs(method="lock", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_lock_takes_the_models_own_size_and_thaw_never_goes_without_widen(first, figures):
+    assert mmikl.check(figures.legs, first, method="lock", input_size=64).refusal is None
+    assert "List Widen before it" in mmikl.check(figures.legs, first, method="Thaw", lr=1e-3).refusal
+    names = {name: f"{name}_2" for name in first.manifest.labels.names}
+    assert mmikl.check(figures.upper, first, rename=names, method_options={"Thaw.slack": 0}, lr=1e-3).refusal is None

@@ -49,7 +49,6 @@ class Rehearse(Method):
     """
 
     task = "det"
-    weight_option = "weight"
 
     def __init__(self, weight: float = 2.0, share: float = 0.5, dreams: int = 240, negatives: bool = True) -> None:
         if not share > 0 or dreams < 0:
@@ -75,9 +74,9 @@ class Rehearse(Method):
             self._clear = (clear & self.negatives).tolist()
             self._sort(read)
             note(
-                f"Rehearsing on {len(read)} photos. {sum(self._clear)} are too unlike the step's to show a new object."
+                f"Of {len(read)} photos to rehearse on, {sum(self._clear)} are too unlike the step's to show a new object."
             )
-        elif self.dreams:
+        if self.dreams and not any(self._pools):  # under Lock, photos that may show a new object are of no use
             self._dream_if_needed(step)
 
     def _photos(self) -> list[Tensor]:

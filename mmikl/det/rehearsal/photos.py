@@ -15,6 +15,7 @@ from mmikl.engine.measures import input_channels
 
 _LONGEST, _GLANCE = 640, 128
 _MARGIN = 1.5
+_FEWEST = 10  # labelled images; fewer say little of how such images vary
 
 
 def read_photos(paths: Sequence[Path], network: Any) -> list[Tensor]:
@@ -41,4 +42,4 @@ def unlike(labelled: Tensor, others: Tensor) -> Tensor:
     """For each of ``others``, whether it lies well outside the cloud of the ``labelled`` impressions."""
     spread = torch.cat([labelled, others]).std(0).clamp(min=1e-6)
     own, theirs = (((each - labelled.mean(0)) / spread).norm(dim=1) for each in (labelled, others))
-    return theirs > _MARGIN * own.quantile(0.95)
+    return (theirs > _MARGIN * own.quantile(0.95)) & (len(labelled) >= _FEWEST)

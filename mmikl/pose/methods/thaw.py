@@ -7,7 +7,9 @@ from mmengine import dist
 from torch import Tensor
 
 from mmikl.core.console import note, progress_bar
+from mmikl.errors import InputError
 from mmikl.methods import Method, Step
+from mmikl.pose.methods.widen import Widen
 from mmikl.registry import METHODS
 
 
@@ -45,13 +47,15 @@ class Thaw(Method):
         self._deciding = False
 
     def configure(self, step: Step) -> None:
+        if not any(isinstance(method, Widen) for method in step.methods):
+            raise InputError("Thaw would train the old head with nothing to hold it. List Widen before it.")
         self._model = step.model
 
     def prepare(self, step: Step) -> None:
         self._rest(True)
         old, new = self._train_head(step).tolist()
         self._rest(1 - new <= self.slack * (1 - old))
-        verdict = "stays frozen, and the old keypoints stay exact" if step.model.resting else "now trains too"
+        verdict = "stays frozen, and no old weight changes" if step.model.resting else "now trains too"
         note(f"The new heatmaps peak at {new:.2f} and the old ones at {old:.2f}, so the backbone {verdict}.")
 
     def _rest(self, resting: bool) -> None:
