@@ -73,9 +73,7 @@ class Rehearse(Method):
             clear = photos.unlike(*(photos.impressions(step.model, step.teacher, each) for each in (own, read)))
             self._clear = (clear & self.negatives).tolist()
             self._sort(read)
-            note(
-                f"Of {len(read)} photos to rehearse on, {sum(self._clear)} are too unlike the step's to show a new object."
-            )
+            note(f"{sum(self._clear)} of the {len(read)} photos are too unlike the step's to show a new object.")
         if self.dreams and not any(self._pools):  # under Lock, photos that may show a new object are of no use
             self._dream_if_needed(step)
 
