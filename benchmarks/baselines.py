@@ -24,6 +24,8 @@ LATER = [
     "upper_lip lower_lip",
     "subnasale anterior_nasal_spine",
 ]
+# The weights were swept at these, so they are not left to the recipe.
+SWEPT_AT: dict[str, Any] = dict(lr=2e-3, batch_norm="update")
 LATER_EPOCHS = 18
 #: Where each method's sweep starts. It goes up by three decades.
 LOWEST: dict[str, dict[str, float]] = {
@@ -63,13 +65,13 @@ def main() -> None:
     later = [" ".join(LATER)] if args.run == "sweep" else LATER
     train, steps = [source("train"), *[source("test2")] * len(later)], [names.split() for names in (XRAY, *later)]
     protocol = dict(arch=ARCH, train=train, val=0.1, test=source("test1"), steps=steps)
-    config: dict[str, Any] = dict(protocol=protocol)
+    config: dict[str, Any] = dict(protocol=protocol, step=SWEPT_AT)
     if args.run == "sweep":
         config["variants"] = {method: dict(method_options=options) for method, options in LOWEST.items()}
         config["protocol"]["observers"] = ["ewc", "mas", "rw"]
         result = mmikl.compare(config, args.out, methods=args.methods or (), sweep=[1, 10, 100, 1000])
     else:
-        config |= dict(step=dict(epochs=LATER_EPOCHS), first_step=dict(epochs=None))
+        config |= dict(step=SWEPT_AT | dict(epochs=LATER_EPOCHS), first_step=dict(epochs=None))
         methods = args.methods or ["finetune", "lwf", "ksd", "kamp", "joint"]
         result = mmikl.compare(config, args.out, methods=methods, seeds=args.seeds)
     for table in result.tables.values():

@@ -14,6 +14,7 @@ step = dict(
     method_options=dict(KANet=dict(template="mpii")),
     epochs=100,
     batch_size=32,
+    batch_norm="update",
     optimizer=dict(type="SGD", lr=1e-2, momentum=0.9, weight_decay=1e-4),
     lr_drops=[0.8],
     # A step with half a left/right pair cannot keep the flip test, and losing it would count as forgetting.

@@ -20,7 +20,9 @@ _DENSE_FROZEN_SHARE, _TWO_STAGE_REHEARSAL = 0.2, 0.3
 # Whiten's gains where the old classes are nearly all of the classes, and where the new ones are. The nearer a layer
 # is to the outputs, the less of what the model knows passes through it.
 _GAINS = dict(backbone=(0.65, 1.25), neck=(1.25, 5), bbox_head=(2.1, 30))
-_LOCKED_GAINS = dict(neck=5, bbox_head=10)
+# Above this rate the gains shrink. Three times the branch's gains made a real YOLOX diverge.
+_FASTEST_WHITENED = 3e-4
+_LOCKED_GAINS = dict(neck=(1.3, 1.3), bbox_head=(2.5, 4))
 _LONGER = 1.4
 
 
@@ -89,6 +91,9 @@ def _novelty(given: Situation) -> float:
 
 
 def _with_gains(given: Situation, parts: Sequence[Mapping[str, Any]], lr: float) -> list[Mapping[str, Any]]:
-    gains = {name: round(least * (most / least) ** _novelty(given), 2) for name, (least, most) in _GAINS.items()}
-    chosen = dict(gains=_LOCKED_GAINS if given.has(Lock) else gains, row_gain=rounded(_ROW_RATE / lr))
+    """A rate that the user has given moves every layer, the class layer too."""
+    ends, fastest = (_LOCKED_GAINS, _LOCKED_RATE) if given.has(Lock) else (_GAINS, _FASTEST_WHITENED)
+    brake, rows = (1, _ROW_RATE / fastest) if given.options.lr else (min(1, fastest / lr), _ROW_RATE / lr)
+    gains = {name: round(brake * low * (high / low) ** _novelty(given), 2) for name, (low, high) in ends.items()}
+    chosen = dict(gains=gains, row_gain=rounded(rows))
     return [{"type": part["type"], **chosen, **part} if is_part(part, Whiten) else part for part in parts]

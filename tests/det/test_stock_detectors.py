@@ -237,6 +237,8 @@ def test_yolox_spares_the_objectness_of_what_only_an_imitated_class_explains(sto
         assert model.task_losses(outputs, batch)["loss_obj"].item() == pytest.approx(-3 * math.log(1 / 2))
         sample.imitated = torch.arange(82) < 80
         assert model.task_losses(outputs, batch)["loss_obj"].item() == pytest.approx(-3 * math.log(3 / 4))
+        classes[0, 0], sample.gt_instances = torch.nan, InstanceData(bboxes=LATENT - 40, labels=torch.tensor([80]))
+        assert model.task_losses(outputs, batch)["loss_obj"].isnan()  # which ends the step with a message
 
 
 def test_a_fixed_input_is_padded_to_the_largest_stride():

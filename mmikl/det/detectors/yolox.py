@@ -11,6 +11,7 @@ from torch import Tensor
 from mmikl.det.assigner import inside_boxes
 from mmikl.det.detectors.one_stage import OneStageStudent
 from mmikl.det.distances import absence_loss, by_place
+from mmikl.engine.measures import flattened
 from mmikl.methods import Batch, Outputs
 from mmikl.registry import MODELS
 
@@ -37,6 +38,8 @@ class IncrementalYOLOX(OneStageStudent, YOLOX):
         return super().log_scores(maps, classes) + F.logsigmoid(by_place(maps[2], 1))
 
     def task_losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
+        if not (check := flattened(outputs.head).sum()).isfinite():  # the assigner would stop with a bare assertion
+            return dict(loss_obj=check)
         unknown, assigned = self._unknown_classes(batch), []
         with self.bbox_head.loss_obj.register_forward_pre_hook(lambda _, inputs: assigned.append(inputs[1])):
             losses = self._stock_losses(outputs.head, batch, self._unknown_classes(batch, imitated=False))
