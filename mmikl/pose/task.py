@@ -34,8 +34,8 @@ from mmikl.registry import TASKS
 
 _METHODS: dict[str, list[dict[str, Any]]] = {
     "keep": [dict(type=f"mmikl.{part}") for part in ("FreezeEarly", "Widen", "Thaw", "Follow")],
-    "lock": [dict(type="mmikl.Lock"), dict(type="mmikl.Widen")],
     "kamp": [dict(type="mmikl.KSD"), dict(type="mmikl.KANet")],
+    "lock": [dict(type="mmikl.Lock"), dict(type="mmikl.Widen")],
     "ksd": [dict(type="mmikl.KSD")],
     "lwf": [dict(type="mmikl.LwF")],
     "cpr": [dict(type="mmikl.LwF"), dict(type="mmikl.CPR")],

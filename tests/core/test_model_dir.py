@@ -16,7 +16,7 @@ def test_a_manifest_reads_back_whole(tmp_path):
     assert Manifest.read(tmp_path) == MODEL
 
 
-@pytest.mark.parametrize(("text", "message"), [(json.dumps({"format": 2}), "Upgrade"), ('{"format": 1', "damaged")])
+@pytest.mark.parametrize(("text", "message"), [(json.dumps({"format": 3}), "Upgrade"), ('{"format": 1', "damaged")])
 def test_a_newer_or_damaged_manifest_is_refused(tmp_path, text, message):
     (tmp_path / MANIFEST).write_text(text)
     with pytest.raises(InputError, match=message):
