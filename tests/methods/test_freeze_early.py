@@ -69,7 +69,8 @@ def test_a_teacher_that_borrows_outputs_gives_its_own_result_without_running_the
 
 
 def test_the_early_layers_come_out_unchanged_and_the_others_learn(first, add_legs):
-    old, new = (read_checkpoint(model.path / "model.pth")["state_dict"] for model in (first, add_legs()))
+    grown = add_legs(batch_norm="update")
+    old, new = (read_checkpoint(model.path / "model.pth")["state_dict"] for model in (first, grown))
     same = {key for key in old if key.startswith("backbone") and torch.equal(old[key], new[key])}
     assert {"backbone.conv1.weight", "backbone.bn1.running_mean", "backbone.bn1.bias"} <= same
     assert not any("layer3" in key for key in same)

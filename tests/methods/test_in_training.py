@@ -13,7 +13,7 @@ from mmikl.pose.methods.sfd import local_pod
 
 OLD = 7
 LEGS = ["left_knee", "right_knee", "left_foot", "right_foot"]
-QUICK = dict(epochs=2, batch_size=6, hold_out=0, device="cpu", precision="float32")
+QUICK = dict(epochs=2, batch_size=6, hold_out=0, device="cpu", precision="float32", batch_norm="update")
 
 
 def weights(model):
