@@ -44,4 +44,4 @@ class BranchedDetector(Branched, BaseDetector):
             found.append([InstanceData(bboxes=i.bboxes, scores=i.scores, labels=i.labels + first) for i in own])
         joined = map(InstanceData.cat, map(list, zip(*found, strict=True)))
         ranked = [each[each.scores.argsort(descending=True, stable=True)] for each in joined]
-        return self.add_pred_to_datasample(batch_data_samples, ranked)
+        return BaseDetector.add_pred_to_datasample(self, batch_data_samples, ranked)

@@ -108,7 +108,8 @@ def sensitivity(network: nn.Module, inputs: Tensor, batch_statistics: bool) -> f
         maps = every = copy.requires_grad_(True).extract_feat(inputs)
         while not all(isinstance(each, Tensor) for each in maps):  # a multi-stage backbone gives lists of lists
             maps = maps[-1]
-        sum((each.movedim(1, -1) * torch.randn(each.shape[1])).square().mean() for each in maps).backward()
+        pulls = [(each.movedim(1, -1) * torch.randn(each.shape[1])).square().mean() for each in maps]
+        torch.stack(pulls).sum().backward()
         with torch.no_grad():
             before = flattened(every)
             for parameter in copy.parameters():

@@ -33,7 +33,7 @@ def open_model(
         raise InputError(f"{model} is not a model directory or a config. Pass CONFIG.py --weights FILE.")
     if weights is None:
         raise InputError(f"{model} is a config. Name its checkpoint with --weights FILE.")
-    config = dict(default_scope=scope) | read_config(path)
+    config: ConfigData = {"default_scope": scope, **read_config(path)}
     task = task_of_config(config, str(model))
     if is_branched(config["model"]):
         raise InputError(f"{model} has several branches, and its labels are in mmikl.json. Pass the folder itself.")

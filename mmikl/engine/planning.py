@@ -127,8 +127,8 @@ def plan_step(
     step = dict(labels=space.steps, methods=parts, batch_norm=schedule.batch_norm, epochs=schedule.epochs)
     step["precision"] = schedule.precision
     if old:
-        step["teacher"] = dict(config=str(old.config), weights=str(old.weights), trusted=old.trusted)
-        step["teacher"] |= dict(branch=task.origin) if old.manifest.branched else {}
+        branch = dict(branch=task.origin) if old.manifest.branched else {}
+        step["teacher"] = dict(config=str(old.config), weights=str(old.weights), trusted=old.trusted, **branch)
     if options.refine:
         step["refined"] = list(options.refine)
     if photos:

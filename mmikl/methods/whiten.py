@@ -62,7 +62,7 @@ class Whiten(Method):
         for name, (moments, variance, count) in sums.items():
             if count:
                 # An update is relative to the size of the layer's outputs. Logits have a scale of their own.
-                size = (variance / count).sqrt() * self.gains.get(name.partition(".")[0], 1)
+                size = float(variance / count) ** 0.5 * self.gains.get(name.partition(".")[0], 1)
                 size = self.row_gain if f"{name}.weight" in rows else size
                 kernel = step.model.get_submodule(name).kernel_size[0]
                 self._matrices[name] = whitening(moments / count, self.damping) * size / kernel

@@ -23,7 +23,7 @@ from mmikl.det.rehearsal.imitation import absent_class_imitation, dense_imitatio
 from mmikl.det.rehearsal.statistics import recording_moments, stored_moments
 from mmikl.det.rehearsal.supply import made_or_recalled, planned_dreams
 from mmikl.engine.measures import largest_stride
-from mmikl.errors import listing
+from mmikl.errors import InputError, listing
 from mmikl.methods import Batch, Context, Method, Step
 from mmikl.methods.sharing import SharedOutputs
 from mmikl.registry import METHODS
@@ -65,6 +65,8 @@ class Rehearse(Method):
         self._absent: list[int] = []
 
     def configure(self, step: Step) -> None:
+        if not {"a dense head", "regions"} & set(step.model.abilities):
+            raise InputError("Rehearse needs a one-stage or a two-stage detector. Leave it out of --method.")
         self._step, self._shared = step, SharedOutputs(step.model, step.model.frozen)
 
     def prepare(self, step: Step) -> None:
@@ -136,22 +138,23 @@ class Rehearse(Method):
 
     def _on_collages(self, context: Context) -> Tensor:
         step, model = context.step, context.step.model
+        teacher: Any = step.teacher
         batch, clear = self._collages(context.batch)
         self._shared.record(*[0 if model.locked else len(clear)] * 2)
         ours = model.features(model, batch)
         if model.locked:
             return false_alarms(step, ours, batch.samples)
-        with torch.no_grad(), self._shared.lent_to(step.teacher):
-            theirs = model.features(step.teacher, batch)
+        with torch.no_grad(), self._shared.lent_to(teacher):
+            theirs = model.features(teacher, batch)
         held = [
             [name not in step.refined if name in step.labels.old else own for name in step.labels.names]
             for own in clear
         ]
         counted = torch.tensor(held, device=batch.inputs.device)
         if "a dense head" in model.abilities:
-            heads = dense_imitation(step, model.bbox_head(ours), step.teacher.bbox_head(theirs), counted)
+            heads = dense_imitation(step, model.bbox_head(ours), teacher.bbox_head(theirs), counted)
         else:
-            heads = region_imitation(step, ours, theirs, batch.samples, counted) if "regions" in model.abilities else 0
+            heads = region_imitation(step, ours, theirs, batch.samples, counted)
         return heads + _FEATURES * feature_distance(ours, theirs)
 
     def _collages(self, like: Batch) -> tuple[Batch, list[bool]]:

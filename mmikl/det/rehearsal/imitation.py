@@ -54,7 +54,8 @@ def region_imitation(step: Step, ours: Any, theirs: Any, samples: Sequence[Any],
 
     A class that is not ``counted`` (B, K) is as good as background in that image.
     """
-    model, teacher, old = step.model, step.teacher, len(step.labels.old)
+    model, old = step.model, len(step.labels.old)
+    teacher: Any = step.teacher
     with torch.no_grad():
         maps = teacher.rpn_head(theirs)
         boxes = _best_proposals(teacher, maps, samples)

@@ -74,7 +74,7 @@ class Thaw(Method):
                 sums = torch.zeros(2, 2, device=step.device)
                 for batch in step.batches():
                     outputs = model.student_pass(batch)
-                    loss = sum(model.task_losses(outputs, batch).values())
+                    loss = model.parse_losses(model.task_losses(outputs, batch))[0]
                     optimizer.zero_grad()
                     loss.backward()
                     dist.all_reduce_params([p.grad for p in parameters if p.grad is not None], op="mean")
