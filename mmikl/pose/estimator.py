@@ -14,7 +14,7 @@ from mmikl.engine.measures import flattened
 from mmikl.methods import Batch, Outputs
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.methods import Widen
-from mmikl.pose.widening import abilities_of, take_over, train_new_channels_only
+from mmikl.pose.widening import abilities_of, can_widen, is_wider, take_over, train_new_channels_only
 from mmikl.registry import MODELS
 
 
@@ -24,7 +24,7 @@ class IncrementalPoseEstimator(IncrementalModel, TopdownPoseEstimator):
 
     Args:
         step: The arguments of :meth:`IncrementalModel.begin_step`.
-        head: The old model's stock head, which gets the new keypoints' rows here. Under ``Widen``, a wider one.
+        head: The old model's stock head, which gets the new keypoints' rows here. It may be a wider one.
         estimator: The other arguments of ``TopdownPoseEstimator``.
     """
 
@@ -57,12 +57,13 @@ class IncrementalPoseEstimator(IncrementalModel, TopdownPoseEstimator):
 
     def take_over(self, teacher: Any) -> None:
         """Where a BatchNorm sets the outputs' scale, a new keypoint starts at the mean of the old ones'."""
-        if self._widening:
+        if self._widening or (can_widen(self.adapter.config) and is_wider(self.head, teacher.head)):
             for name in self._trunk:
                 self.get_submodule(name).load_state_dict(teacher.get_submodule(name).state_dict())
             masks = take_over(teacher.head, self.head)
-            train_new_channels_only(self.head, masks)
-            self._widening.hold(self.step, masks)
+            if self._widening:
+                train_new_channels_only(self.head, masks)
+                self._widening.hold(self.step, masks)
             return
         super().take_over(teacher)
         old = len(self.step.labels.old)

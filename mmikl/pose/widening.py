@@ -53,6 +53,14 @@ def widened(head: Mapping[str, Any], channels: int) -> dict[str, Any]:
     return wide
 
 
+def is_wider(head: nn.Module, old: nn.Module) -> bool:
+    """Whether it has more hidden channels."""
+    ours, theirs = (
+        sum(m.num_features for m in each.modules() if isinstance(m, nn.BatchNorm2d)) for each in (head, old)
+    )
+    return ours > theirs
+
+
 def _centred(weight: Tensor, kernel: int) -> Tensor:
     return F.pad(weight, [(kernel - weight.shape[-1]) // 2] * 4)
 
