@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _ROUND = (1, 1.5, 2, 3, 5, 7, 10)
 _LEAST_RATE = 1e-5
 # The share of their size by which one update may move the features. BatchNorm undoes much of it if it is updating.
-_MOVEMENT = dict(freeze=1.0, update=2.5)
+_MOVEMENT = dict(freeze=1.0, update=3.0)
 #: A backbone of at most this many layers stands a high learning rate when it starts from ImageNet weights.
 SHALLOW = 24
 
