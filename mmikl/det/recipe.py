@@ -60,7 +60,7 @@ def recipe(given: Situation) -> Recipe:
         schedule, parts = replace(schedule, lr_multipliers=None), _with_gains(given, parts, lr)
         reasons["whitening"] = "The updates are whitened, because a narrow network has few features to spare."
     if any(is_part(part, Rehearse) for part in parts) and not given.options.unlabelled:
-        reasons["parts"] = "If the images lack an old class, the step also rehearses on images made from the old model."
+        reasons["parts"] = "If the images lack old classes, the step also rehearses on images made from the old model."
     return Recipe(schedule, parts, branches=given.has(Lock), reasons=reasons)
 
 

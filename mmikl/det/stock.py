@@ -23,7 +23,9 @@ def stock_manifest(config: ConfigData, checkpoint: Mapping[str, Any], source: st
     # Weights that were trained without a metainfo carry the names of the dataset type, whatever they learned.
     lists = [names for names in ((*own, stored) if stored == usual else (stored, *own)) if names] or [usual]
     outputs = configs.class_count(config["model"]) or len(lists[0])
-    fitting = [names for names in (*lists, usual) if len(names) == outputs]
+    # Fewer names than outputs are the user's own, with rows to spare, and the dataset type's would misname them.
+    spare = len(lists[0]) < outputs
+    fitting = [names for names in (lists if spare else [*lists, usual]) if len(names) == outputs]
     if not fitting and outputs == 1:  # such as MMPose's hand detector, whose config keeps COCO's data set
         note(f"{source} has one class and does not name it, so it is called 'object'.")
         return Manifest("det", LabelSpace().grow(["object"]), (StepRecord("stock"),))

@@ -122,3 +122,11 @@ def test_lock_leaves_every_old_box_over_two_steps_and_learns(detector, absent, s
     refused = command("add", one.path, absent, "--ignore", "ring", "--refine", "cross", "--out", tmp_path / "no")
     assert refused.status == 2 and "cannot refine 'cross'" in refused.err
     assert "Pass the folder" in command("info", two.path / "config.py", "--weights", two.path / "model.pth").err
+
+
+@pytest.mark.parametrize(("lacking", "dreaming"), [([0], False), ([0, 1], True)])
+def test_two_stages_dream_only_if_most_classes_are_absent(det_runner, monkeypatch, lacking, dreaming):
+    monkeypatch.setattr("mmikl.det.methods.rehearse.absent_classes", lambda _: (lacking, [torch.Size([2, 3, 64, 64])]))
+    with det_runner([dict(type="Rehearse")]) as runner:
+        step = runner.model.step
+        assert ({"loss_rehearse", "loss_absent"} <= step.losses(next(step.batches())).keys()) is dreaming

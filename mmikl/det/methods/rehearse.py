@@ -28,6 +28,8 @@ from mmikl.methods import Batch, Context, Method, Step
 from mmikl.methods.sharing import SharedOutputs
 from mmikl.registry import METHODS
 
+# Up to this share of absent classes, a two-stage detector's dreams cost the new classes more than they keep of the old.
+_LEFT_TO_RECALL = 0.75
 _MEASURED_BATCHES = 16
 _FEATURES, _ABSENT = 10.0, 2.0
 _DREAM_SHARE, _DREAM_SIDES = 0.4, (128, 320)
@@ -102,7 +104,10 @@ class Rehearse(Method):
     def _dream_if_needed(self, step: Step) -> None:
         assert step.epochs is not None
         self._absent, shapes = absent_classes(step)
-        if not (missing := [step.labels.old[index] for index in self._absent]):
+        missing = [step.labels.old[index] for index in self._absent]
+        tolerated = 0 if step.model.locked or "a dense head" in step.model.abilities else _LEFT_TO_RECALL
+        if len(missing) <= tolerated * len(step.labels.old):
+            self._absent = []
             return
         pixels = sum(shape.numel() / shape[1] for shape in shapes) / len(shapes) * (1 + self.share)
         pixels *= step.epochs * len(step.dataloader) * dist.get_world_size()
