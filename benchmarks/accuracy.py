@@ -22,11 +22,11 @@ from typing import Any
 import numpy as np
 
 import mmikl
-from mmikl.annotations.coco import from_coco, to_coco
-from mmikl.annotations.reading import read_labels
 from mmikl.annotations.records import Labels
 from mmikl.cli.exits import reporting_errors
 from mmikl.cli.options import settings
+from mmikl.formats.coco import from_coco, to_coco
+from mmikl.formats.reading import read_labels
 from mmikl.report.tables import Table
 
 SMALL = Path(__file__).resolve().parents[1] / "configs" / "small"

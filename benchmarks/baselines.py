@@ -14,8 +14,8 @@ from typing import Any
 from accuracy import SMALL, XRAY, read_splits
 
 import mmikl
-from mmikl.annotations.coco import to_coco
 from mmikl.cli.exits import reporting_errors
+from mmikl.formats.coco import to_coco
 
 ARCH = str(SMALL / "heatmap_r18-3stage.py")
 LATER = [

@@ -25,11 +25,11 @@ from mmikl.cgcrl.pictures import OVERSAMPLING
 from mmikl.cli.exits import reporting_errors
 from mmikl.core.label_files import open_labels
 from mmikl.core.splits import cropped
-from mmikl.engine.hosts import choose_device
-from mmikl.engine.networks import load_network
-from mmikl.engine.opening import open_model
-from mmikl.engine.task import Model
+from mmikl.networks.building import load_network
+from mmikl.openmmlab.scope import choose_device
 from mmikl.report.tables import Table, cell
+from mmikl.tasks.model_loading import open_model
+from mmikl.tasks.task import Model
 
 CROP = (0.5, 0.7)
 METHODS = {

@@ -16,14 +16,14 @@ from mmikl.cli.exits import reporting_errors
 from mmikl.core.label_files import open_labels
 from mmikl.core.point_scoring import score_keypoints
 from mmikl.core.splits import few_shots, sample_of
-from mmikl.engine.hosts import choose_device
-from mmikl.engine.opening import open_model
-from mmikl.engine.options import StepOptions
+from mmikl.openmmlab.scope import choose_device
 from mmikl.pose.lowshot import Labeller
 from mmikl.pose.lowshot.chain import located, scene_of
 from mmikl.pose.lowshot.tables import point_table, points_of
 from mmikl.registry import LABELLERS
 from mmikl.report.tables import Table, cell
+from mmikl.tasks.model_loading import open_model
+from mmikl.tasks.options import StepOptions
 
 SHOTS, DRAWS, MOST_IMAGES = (1, 5, 10), 3, 100
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from statistics import median
 
 import mmikl
-from mmikl.engine.hosts import host_scope
-from mmikl.engine.opening import open_model
+from mmikl.openmmlab.scope import host_scope
+from mmikl.tasks.model_loading import open_model
 
 
 def with_inferencer(folder: Path, images: Path) -> None:

@@ -20,15 +20,15 @@ import torch
 from accuracy import read_splits
 
 import mmikl
-from mmikl.annotations.coco import to_coco
 from mmikl.annotations.naming import renamed
 from mmikl.annotations.records import CONFIDENT, Labels
 from mmikl.cli.exits import reporting_errors
 from mmikl.cli.options import settings
 from mmikl.core.scores import Scores
-from mmikl.engine.hosts import choose_device
-from mmikl.engine.opening import open_model
+from mmikl.formats.coco import to_coco
+from mmikl.openmmlab.scope import choose_device
 from mmikl.report.tables import Table
+from mmikl.tasks.model_loading import open_model
 
 UNLABELLED = 300
 AS_COCO = dict(

@@ -32,11 +32,11 @@ from mmengine.runner import Runner
 
 import mmikl
 from mmikl.core.config_text import read_config, with_overrides
-from mmikl.engine.allocator import reusing_memory
-from mmikl.engine.hosts import choose_device
-from mmikl.engine.opening import open_model
-from mmikl.engine.running import running
+from mmikl.openmmlab.scope import choose_device
 from mmikl.registry import short_type
+from mmikl.step.allocator import reusing_memory
+from mmikl.step.train import running
+from mmikl.tasks.model_loading import open_model
 
 WARM_UP = 2
 

@@ -6,21 +6,24 @@ Importing mmikl is cheap. It loads no PyTorch, and only arms the stand-ins that 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mmikl import compat
 from mmikl.errors import InputError
+from mmikl.openmmlab import stand_ins
 from mmikl.version import __version__
 
 if TYPE_CHECKING:
-    from mmikl.api.checking import check
-    from mmikl.api.comparison import compare
-    from mmikl.api.conversion import convert
-    from mmikl.api.demonstration import demo
-    from mmikl.api.evaluation import evaluate
-    from mmikl.api.exporting import export
-    from mmikl.api.inspection import info
-    from mmikl.api.prediction import predict
-    from mmikl.api.protocols import run_protocol
-    from mmikl.api.training import add, config, resume, train
+    from mmikl.api.add import add
+    from mmikl.api.check import check
+    from mmikl.api.compare import compare
+    from mmikl.api.config import config
+    from mmikl.api.convert import convert
+    from mmikl.api.demo import demo
+    from mmikl.api.evaluate import evaluate
+    from mmikl.api.export import export
+    from mmikl.api.info import info
+    from mmikl.api.predict import predict
+    from mmikl.api.resume import resume
+    from mmikl.api.run_protocol import run_protocol
+    from mmikl.api.train import train
     from mmikl.core.pixels import read_image
 
 __all__ = [
@@ -42,27 +45,10 @@ __all__ = [
     "train",
 ]
 
-_HOMES = {
-    "add": "api.training",
-    "check": "api.checking",
-    "compare": "api.comparison",
-    "config": "api.training",
-    "convert": "api.conversion",
-    "demo": "api.demonstration",
-    "evaluate": "api.evaluation",
-    "export": "api.exporting",
-    "info": "api.inspection",
-    "predict": "api.prediction",
-    "read_image": "core.pixels",
-    "resume": "api.training",
-    "run_protocol": "api.protocols",
-    "train": "api.training",
-}
-
-compat.arm()
+stand_ins.arm()
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'mmikl' has no attribute {name!r}")
-    return getattr(import_module(f"mmikl.{_HOMES[name]}"), name)
+    return getattr(import_module("mmikl.core.pixels" if name == "read_image" else f"mmikl.api.{name}"), name)

@@ -13,11 +13,11 @@ _TASKS = ["mmikl.pose", "mmikl.det", "mmikl.cgcrl"]
 MODELS = Registry("model", parent=registry.MODELS, scope="mmikl", locations=_TASKS)
 DATASETS = Registry("dataset", parent=registry.DATASETS, scope="mmikl", locations=_TASKS)
 TRANSFORMS = Registry(
-    "transform", parent=registry.TRANSFORMS, scope="mmikl", locations=["mmikl.engine.pipelines", *_TASKS]
+    "transform", parent=registry.TRANSFORMS, scope="mmikl", locations=["mmikl.networks.pipelines", *_TASKS]
 )
 DATA_SAMPLERS = Registry("data sampler", parent=registry.DATA_SAMPLERS, scope="mmikl", locations=_TASKS)
 METRICS = Registry("metric", parent=registry.METRICS, scope="mmikl", locations=_TASKS)
-HOOKS = Registry("hook", parent=registry.HOOKS, scope="mmikl", locations=["mmikl.engine.hooks", "mmikl.cgcrl"])
+HOOKS = Registry("hook", parent=registry.HOOKS, scope="mmikl", locations=["mmikl.step.hooks", "mmikl.cgcrl"])
 TASK_UTILS = Registry("task util", parent=registry.TASK_UTILS, scope="mmikl", locations=["mmikl.cgcrl"])
 
 #: Subclasses of :class:`mmikl.methods.Method`.
@@ -26,7 +26,7 @@ METHODS = Registry("method", scope="mmikl", locations=["mmikl.methods", *_TASKS]
 HEAD_ADAPTERS = Registry("head adapter", scope="mmikl", locations=_TASKS)
 #: Subclasses of :class:`mmikl.pose.Labeller`.
 LABELLERS = Registry("labeller", scope="mmikl", locations=["mmikl.pose"])
-#: Internal: subclasses of :class:`mmikl.engine.task.Task`.
+#: Internal: subclasses of :class:`mmikl.tasks.task.Task`.
 TASKS = Registry("task", scope="mmikl", locations=_TASKS)
 
 

@@ -76,7 +76,7 @@ def started(grown, tmp_path):
     import torch
     from mmengine.config import Config
 
-    from mmikl.engine.running import running
+    from mmikl.step.train import running
 
     @contextmanager
     def start(**changes):
@@ -174,8 +174,8 @@ def stock_model(tmp_path_factory):
         from mmengine.config import ConfigDict
         from mmengine.registry import MODELS
 
-        from mmikl.engine.hosts import host_scope
-        from mmikl.engine.networks import without_pretraining
+        from mmikl.networks.building import without_pretraining
+        from mmikl.openmmlab.scope import host_scope
 
         folder = tmp_path_factory.mktemp("stock")
         (folder / "model.py").write_text(config_text(dict(_base_=[base], model=model, **more)))

@@ -27,7 +27,7 @@ QUICK = dict(epochs=4, batch_size=4, device="cpu", precision="float32")
 def in_child(function, *arguments, **options):
     """A started process that has not had to import the hosts."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["mmikl.api.training", "mmikl.pose", "mmikl.det", "mmikl.cgcrl", "torch._dynamo"])
+    context.set_forkserver_preload(["mmikl.step.request", "mmikl.pose", "mmikl.det", "mmikl.cgcrl", "torch._dynamo"])
     child = context.Process(target=function, args=arguments, kwargs=options)
     child.start()
     return child

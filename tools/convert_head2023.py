@@ -14,7 +14,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", metavar="DIR", type=Path)
     folder = parser.parse_args().folder
-    from mmikl.api.head2023 import unpack
+    from mmikl.protocols.head2023 import unpack
 
     labels = unpack(folder)
     print(f"{folder / 'labels.json'}: {len(labels.images)} images with {len(labels.keypoints)} landmarks.")

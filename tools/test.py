@@ -19,7 +19,7 @@ def main() -> None:
     args = parser.parse_args()
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
 
-    from mmikl.api.configs import test_config
+    from mmikl.api.scripts import test_config
     from mmikl.core.outputs import check_json_path
 
     if args.out:

@@ -20,7 +20,7 @@ def main() -> None:
     args = parser.parse_args()
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
 
-    from mmikl.api.configs import train_config
+    from mmikl.api.scripts import train_config
 
     tables = train_config(
         args.config,

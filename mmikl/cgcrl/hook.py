@@ -7,9 +7,9 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmikl.cgcrl.environment import Agents
-from mmikl.engine.hooks import bare_model
 from mmikl.errors import InputError
 from mmikl.registry import HOOKS
+from mmikl.step.hooks import bare_model
 
 _CHECKPOINT_KEY = "mmikl_episodes"
 

@@ -16,11 +16,11 @@ from mmikl.cgcrl.episodes import random_episodes
 from mmikl.core.console import note, track
 from mmikl.core.growth import grow_state
 from mmikl.core.label_space import LabelSpace
-from mmikl.engine.incremental import build_methods
-from mmikl.engine.networks import load_network
 from mmikl.errors import InputError, listing
 from mmikl.methods import Method, Step
+from mmikl.networks.building import load_network
 from mmikl.registry import MODELS, TASK_UTILS
+from mmikl.step.student import build_methods
 
 
 def bellman_targets(rewards: Tensor, lagged: Tensor, choosing: Tensor, discount: float) -> Tensor:

@@ -17,15 +17,15 @@ from mmikl.core.config_text import own_imports, with_overrides
 from mmikl.core.console import note, track
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest
-from mmikl.engine.hosts import host_scope
-from mmikl.engine.networks import load_network
-from mmikl.engine.options import StepOptions
-from mmikl.engine.point_task import PointTask, noting_empty
-from mmikl.engine.recipe import Recipe, Situation
-from mmikl.engine.schedule import Schedule
-from mmikl.engine.task import ConfigData, Framing, Model
 from mmikl.errors import InputError, listing
+from mmikl.networks.building import load_network
+from mmikl.openmmlab.scope import host_scope
 from mmikl.registry import TASKS
+from mmikl.tasks.options import StepOptions
+from mmikl.tasks.points import PointTask, noting_empty
+from mmikl.tasks.recipe import Recipe, Situation
+from mmikl.tasks.schedule import Schedule
+from mmikl.tasks.task import ConfigData, Framing, Model
 
 _METHODS: dict[str, list[dict[str, Any]]] = {
     "cgcrl": [dict(type="mmikl.SelfLabels"), dict(type="mmikl.PatchEpisodes")],

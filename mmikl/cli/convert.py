@@ -14,7 +14,7 @@ def run(
     out: Annotated[Path, Option(metavar="FILE", help="The COCO file to write.")],
 ) -> None:
     """Write LABELS as COCO JSON that the stock MMPose and MMDetection datasets read."""
-    from mmikl.api.conversion import convert
+    from mmikl.api.convert import convert
 
     result = convert(labels, out, **options)
     instances = [instance for _, instance in result.labels.instances()]

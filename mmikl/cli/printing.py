@@ -9,7 +9,7 @@ from mmikl.cli.exits import is_first_process
 from mmikl.core.writing import write_whole
 
 if TYPE_CHECKING:
-    from mmikl.api.steps import ModelDirectory
+    from mmikl.step.publish import ModelDirectory
 
 
 def print_step(model: "ModelDirectory") -> None:

@@ -4,13 +4,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from mmikl.annotations.collecting import Hints
-from mmikl.annotations.coordinates import doubts
 from mmikl.annotations.files import IMAGE_SUFFIXES, files_below
 from mmikl.annotations.locating import Placement, place_images
 from mmikl.annotations.naming import given_names, named, renamed, tidy, with_checked_names, with_tidy_names, without
 from mmikl.annotations.options import AnyPath, LabelOptions
-from mmikl.annotations.reading import no_garbage_collection, read_as_stored
 from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.annotations.skeletons import are_numbers
 from mmikl.annotations.units import in_pixels
@@ -18,6 +15,9 @@ from mmikl.annotations.values import numbers, positive
 from mmikl.core.console import note
 from mmikl.core.images import may_differ_in_size, with_checked_images
 from mmikl.errors import InputError, listing
+from mmikl.formats.parsing.collecting import Hints
+from mmikl.formats.parsing.coordinates import doubts
+from mmikl.formats.reading import no_garbage_collection, read_as_stored
 
 # These stand for a label file per image, as a folder does.
 _SET_FILES = (".yaml", ".yml", ".data", ".names")

@@ -8,7 +8,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from mmikl.det.configs import class_count
-from mmikl.engine.branches import Branched
+from mmikl.networks.branches import Branched
 from mmikl.registry import MODELS
 
 

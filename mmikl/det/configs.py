@@ -9,11 +9,11 @@ from typing import Any
 from mmikl.core.config_text import own_imports
 from mmikl.core.label_space import LabelSpace, mirrored_name
 from mmikl.det.detectors.base import IncrementalDetector, kind, student_for
-from mmikl.engine.networks import without_pretraining
-from mmikl.engine.options import StepOptions
-from mmikl.engine.pipelines import caching_pixels, prediction_pipeline, trains_flipped
-from mmikl.engine.task import ConfigData
 from mmikl.errors import InputError
+from mmikl.networks.building import without_pretraining
+from mmikl.networks.pipelines import caching_pixels, prediction_pipeline, trains_flipped
+from mmikl.tasks.options import StepOptions
+from mmikl.tasks.task import ConfigData
 
 _USUAL_STRIDE = 32
 _STOCK_META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip", "flip_direction")

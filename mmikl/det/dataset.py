@@ -6,8 +6,8 @@ from typing import Any
 
 from mmdet.datasets import AspectRatioBatchSampler, BaseDetDataset
 
-from mmikl.annotations.reading import read_labels
 from mmikl.errors import InputError, listing
+from mmikl.formats.reading import read_labels
 from mmikl.registry import DATA_SAMPLERS, DATASETS
 
 

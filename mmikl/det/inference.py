@@ -15,11 +15,11 @@ from mmikl.core.console import track
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.pixels import read_image
 from mmikl.det.passes import LOWEST_SCORE
-from mmikl.engine.hosts import host_scope
-from mmikl.engine.networks import load_network
-from mmikl.engine.pipelines import able_to_load, prediction_pipeline
-from mmikl.engine.precision import for_prediction
-from mmikl.engine.task import Model
+from mmikl.networks.building import load_network
+from mmikl.networks.pipelines import able_to_load, prediction_pipeline
+from mmikl.networks.precision import for_prediction
+from mmikl.openmmlab.scope import host_scope
+from mmikl.tasks.task import Model
 
 
 def predict_boxes(model: Model, labels: Labels, device: torch.device) -> Labels:

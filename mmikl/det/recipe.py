@@ -7,11 +7,11 @@ from typing import Any
 
 from mmikl.det import configs
 from mmikl.det.methods import Imitate, Recall, Rehearse
-from mmikl.engine import measures
-from mmikl.engine.recipe import SHALLOW, Recipe, Situation, is_part, rounded
-from mmikl.engine.schedule import Schedule
 from mmikl.errors import first_line
 from mmikl.methods import FreezeEarly, Lock, Whiten
+from mmikl.networks import measures
+from mmikl.tasks.recipe import SHALLOW, Recipe, Situation, is_part, rounded
+from mmikl.tasks.schedule import Schedule
 
 _PROBED, _PROBE_SIDE = 4, 256
 _LOW_RATE, _HIGH_RATE, _LOCKED_RATE, _ROW_RATE = 1e-4, 5e-4, 1e-3, 6e-3

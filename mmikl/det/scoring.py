@@ -11,10 +11,10 @@ from mmdet.evaluation.functional import bbox_overlaps, eval_map
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from mmikl.annotations.coco import to_coco
 from mmikl.annotations.records import ImageRecord, Instance, Labels
 from mmikl.core.scores import Scores
 from mmikl.errors import InputError, listing
+from mmikl.formats.coco import to_coco
 
 #: The area under the curve at IoU 0.5, VOC 2007's 11-point form of it, and COCO's mean over ten thresholds.
 MEASURES = ("AP50", "AP50 (VOC07)", "AP (COCO)")

@@ -6,8 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mmikl.annotations.coco import to_coco
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
+from mmikl.formats.coco import to_coco
 
 OLD_SHAPES = ("disc", "triangle")
 NEW_SHAPES = ("cross", "ring")

@@ -9,9 +9,9 @@ from mmikl.core.console import note
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest, StepRecord
 from mmikl.det import configs
-from mmikl.engine.pipelines import datasets_of, prediction_dataset
-from mmikl.engine.task import ConfigData
 from mmikl.errors import InputError, listing
+from mmikl.networks.pipelines import datasets_of, prediction_dataset
+from mmikl.tasks.task import ConfigData
 
 
 def stock_manifest(config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:

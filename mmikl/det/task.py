@@ -20,12 +20,12 @@ from mmikl.det.inference import draw_boxes, predict_boxes
 from mmikl.det.methods import Imitate, Rehearse
 from mmikl.det.recipe import recipe, unused_parts
 from mmikl.det.stock import stock_manifest
-from mmikl.engine.networks import build_network
-from mmikl.engine.options import StepOptions
-from mmikl.engine.recipe import Recipe, Situation, is_part
-from mmikl.engine.task import COMMON_METHODS, HOST_IMPORT, ConfigData, Demo, Framing, Model, Task, image_expression
 from mmikl.errors import InputError, listing
+from mmikl.networks.building import build_network
 from mmikl.registry import METHODS, TASKS, short_type
+from mmikl.tasks.options import StepOptions
+from mmikl.tasks.recipe import Recipe, Situation, is_part
+from mmikl.tasks.task import COMMON_METHODS, HOST_IMPORT, ConfigData, Demo, Framing, Model, Task, image_expression
 
 _METHODS: dict[str, list[dict[str, Any]]] = {
     "keep": [

@@ -22,7 +22,7 @@ class Step:
     It is a plain attribute of the model, so the teacher stays out of ``state_dict``, the optimiser and DDP.
 
     Attributes:
-        model: The student, an :class:`~mmikl.engine.incremental.IncrementalModel`.
+        model: The student, an :class:`~mmikl.step.student.IncrementalModel`.
         epochs: The step's whole budget, preparation included.
         refined: The old labels that the step's data marks too.
         photos: A COCO file that lists the step's unlabelled images, if it has any to rehearse on.

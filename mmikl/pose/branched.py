@@ -9,7 +9,7 @@ from mmengine.structures import InstanceData
 from mmpose.models.pose_estimators.base import BasePoseEstimator
 from torch import Tensor
 
-from mmikl.engine.branches import Branched
+from mmikl.networks.branches import Branched
 from mmikl.pose.adapters import adapter_for
 from mmikl.registry import MODELS
 

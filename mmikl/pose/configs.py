@@ -5,19 +5,19 @@ from pathlib import Path
 
 from mmikl.core.config_text import own_imports
 from mmikl.core.label_space import LabelSpace
-from mmikl.engine.branches import stock_config
-from mmikl.engine.networks import without_pretraining
-from mmikl.engine.options import StepOptions
-from mmikl.engine.pipelines import caching_pixels, prediction_pipeline, trains_flipped
-from mmikl.engine.recipe import is_part
-from mmikl.engine.task import ConfigData
 from mmikl.errors import InputError, listing
 from mmikl.methods import Lock
+from mmikl.networks.branches import stock_config
+from mmikl.networks.building import without_pretraining
+from mmikl.networks.pipelines import caching_pixels, prediction_pipeline, trains_flipped
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.metainfo import to_metainfo
 from mmikl.pose.methods import Thaw, Widen
 from mmikl.pose.widening import can_widen, widened
 from mmikl.registry import METHODS, built
+from mmikl.tasks.options import StepOptions
+from mmikl.tasks.recipe import is_part
+from mmikl.tasks.task import ConfigData
 
 STRIDE = 32
 _CROP_JITTER = dict(shift_factor=0.08, shift_prob=1.0, scale_factor=(0.8, 1.2), rotate_factor=30.0, rotate_prob=0.8)

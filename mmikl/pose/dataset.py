@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from mmpose.datasets.datasets.base import BaseCocoStyleDataset
 
-from mmikl.annotations.reading import read_labels
 from mmikl.annotations.records import ImageRecord, Instance, Labels, Point
 from mmikl.errors import InputError, listing
+from mmikl.formats.reading import read_labels
 from mmikl.pose.metainfo import keypoint_names
 from mmikl.registry import DATASETS, TRANSFORMS
 

@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmikl.core.growth import RowNames
-from mmikl.engine.incremental import IncrementalModel
-from mmikl.engine.measures import flattened
 from mmikl.methods import Batch, Outputs
+from mmikl.networks.measures import flattened
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.methods import Widen
 from mmikl.pose.widening import abilities_of, can_widen, is_wider, take_over, train_new_channels_only
 from mmikl.registry import MODELS
+from mmikl.step.student import IncrementalModel
 
 
 @MODELS.register_module()

@@ -6,8 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mmikl.annotations.coco import to_coco
 from mmikl.annotations.records import ImageRecord, Instance, Labels, Point
+from mmikl.formats.coco import to_coco
 
 UPPER_BODY = ("head", "neck", "left_elbow", "right_elbow", "left_hand", "right_hand", "pelvis")
 LEGS = ("left_knee", "right_knee", "left_foot", "right_foot")

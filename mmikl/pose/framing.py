@@ -9,8 +9,8 @@ from scipy.optimize import linear_sum_assignment
 
 from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels
 from mmikl.core.console import note
-from mmikl.engine.task import Framing, Model
 from mmikl.errors import InputError, listing
+from mmikl.tasks.task import Framing, Model
 
 _HUGGING_SHARE, _NOTABLE_SHARE = 0.75, 0.25
 _MATCHING_MARGIN = 0.1

@@ -5,9 +5,9 @@ from dataclasses import replace
 from mmikl.annotations.records import ImageRecord, Instance, Labels
 from mmikl.core.console import note
 from mmikl.core.point_labels import pointed
-from mmikl.engine.task import Framing, Model
 from mmikl.errors import InputError, listing
 from mmikl.pose.framing import framed
+from mmikl.tasks.task import Framing, Model
 
 _WHOLE_IMAGE_SHARE = 0.9
 

@@ -6,16 +6,16 @@ from typing import Any
 
 from torch import Tensor
 
-from mmikl.engine import measures
-from mmikl.engine.recipe import SHALLOW, Recipe, Situation, is_part, rounded
-from mmikl.engine.schedule import Schedule
 from mmikl.errors import InputError
 from mmikl.methods import Lock
+from mmikl.networks import measures
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.configs import flips
 from mmikl.pose.methods import Thaw, Widen
 from mmikl.pose.mirroring import one_sided
 from mmikl.pose.widening import can_widen
+from mmikl.tasks.recipe import SHALLOW, Recipe, Situation, is_part, rounded
+from mmikl.tasks.schedule import Schedule
 
 _PROBED = 4
 # A step with this share of the images that the old model learned from has enough to train all of it.

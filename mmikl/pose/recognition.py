@@ -7,11 +7,11 @@ import torch
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.core.config_text import read_config
-from mmikl.engine.branches import stock_config
-from mmikl.engine.task import Model
 from mmikl.errors import InputError
+from mmikl.networks.branches import stock_config
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.inference import predict_keypoints
+from mmikl.tasks.task import Model
 
 _SAMPLE = 24
 # A crop's mean confidence: under the first it shows nothing, and above the second it needs no second look.

@@ -13,11 +13,7 @@ from mmikl.core.console import note
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest
 from mmikl.core.scores import Scores
-from mmikl.engine.labelling import Labelled, Labelling
-from mmikl.engine.options import StepOptions
-from mmikl.engine.point_task import PointTask, noting_empty
-from mmikl.engine.recipe import Recipe, Situation
-from mmikl.engine.task import COMMON_METHODS, HOST_IMPORT, ConfigData, Demo, Framing, Model, image_expression
+from mmikl.labelling.job import Labelled, Labelling
 from mmikl.pose import configs, figures, presets
 from mmikl.pose.drawing import draw_keypoints
 from mmikl.pose.framing import detected, subject_classes
@@ -31,6 +27,10 @@ from mmikl.pose.recognition import check_recognition
 from mmikl.pose.stock import stock_manifest
 from mmikl.pose.widening import abilities_of
 from mmikl.registry import TASKS
+from mmikl.tasks.options import StepOptions
+from mmikl.tasks.points import PointTask, noting_empty
+from mmikl.tasks.recipe import Recipe, Situation
+from mmikl.tasks.task import COMMON_METHODS, HOST_IMPORT, ConfigData, Demo, Framing, Model, image_expression
 
 _METHODS: dict[str, list[dict[str, Any]]] = {
     "keep": [dict(type=f"mmikl.{part}") for part in ("FreezeEarly", "Widen", "Thaw", "Follow")],

@@ -9,13 +9,13 @@ import pytest
 import torch
 
 import mmikl
-from mmikl.api import configs
+from mmikl.api import scripts as configs
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.config_text import config_text, read_config, with_overrides
 from mmikl.core.model_dir import work_dir
-from mmikl.engine.hooks import FiniteLossHook
 from mmikl.methods import Method
 from mmikl.registry import METHODS
+from mmikl.step.hooks import FiniteLossHook
 
 #: The brightness of each mark's left and right half.
 MARKS = dict(disc=(250, 250), hole=(10, 10), split=(250, 10))

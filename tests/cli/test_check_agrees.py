@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import mmikl
-from mmikl.engine.protocol import Protocol
+from mmikl.protocols.protocol import Protocol
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from mmikl.cli.lists import spread_lists
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.config_text import config_text, read_config
 from mmikl.core.label_space import LabelSpace
-from mmikl.engine.running import running
+from mmikl.step.train import running
 
 
 def renaming(*names):

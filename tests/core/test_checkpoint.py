@@ -14,7 +14,7 @@ from torch import nn
 
 from mmikl import InputError
 from mmikl.core.checkpoint import load_weights, read_checkpoint
-from mmikl.engine.hosts import host_scope
+from mmikl.openmmlab.scope import host_scope
 
 
 def mmengine_checkpoint():

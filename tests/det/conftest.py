@@ -5,7 +5,7 @@ import torch
 
 import mmikl
 from mmikl.core.config_text import read_config, with_overrides
-from mmikl.engine.running import running
+from mmikl.step.train import running
 
 
 @pytest.fixture(scope="session")

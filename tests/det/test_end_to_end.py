@@ -5,13 +5,13 @@ import pytest
 import torch
 
 import mmikl
-from mmikl.annotations.coco import from_coco
 from mmikl.core.config_text import read_config, with_overrides
 from mmikl.det.scoring import MEASURES, confusions, score_boxes
-from mmikl.engine.hosts import host_scope
-from mmikl.engine.protocol import Protocol
-from mmikl.engine.protocol_data import groups_of
-from mmikl.engine.running import running
+from mmikl.formats.coco import from_coco
+from mmikl.openmmlab.scope import host_scope
+from mmikl.protocols.data import groups_of
+from mmikl.protocols.protocol import Protocol
+from mmikl.step.train import running
 
 
 def test_the_demo_shows_that_fine_tuning_forgets_and_the_default_does_not(tmp_path):

@@ -5,7 +5,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmikl.det.methods.distillation import centred_logit_error, unbiased_background_loss, unbiased_distillation
+from mmikl.det.distances import centred_logit_error
+from mmikl.det.methods.distillation import unbiased_background_loss, unbiased_distillation
 from mmikl.det.methods.gm_pseudo import mixture_thresholds
 from mmikl.det.methods.projection import project
 

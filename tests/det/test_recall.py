@@ -81,7 +81,7 @@ def test_a_resumed_run_ends_the_same_and_the_model_keeps_no_notes(detector, shap
 
     options = QUICK | dict(epochs=2, method=method)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("mmikl.engine.hooks.FiniteLossHook.after_train_iter", interrupt)
+        patch.setattr("mmikl.step.hooks.FiniteLossHook.after_train_iter", interrupt)
         mmikl.add(detector, shapes.new, tmp_path / "broken", **options)
     models = mmikl.resume(tmp_path / "broken"), mmikl.add(detector, shapes.new, tmp_path / "whole", **options)
     resumed, whole = (read_checkpoint(model.path / "model.pth")["state_dict"] for model in models)

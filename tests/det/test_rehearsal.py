@@ -10,14 +10,14 @@ import pytest
 import torch
 
 import mmikl
-from mmikl.annotations.coco import to_coco
-from mmikl.annotations.reading import read_labels
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.det.rehearsal import dreams
 from mmikl.det.rehearsal.absence import absent_classes
 from mmikl.det.rehearsal.imitation import absent_class_imitation
 from mmikl.det.rehearsal.statistics import stored_moments
 from mmikl.det.shapes import NEW_SHAPES, OLD_SHAPES, write_shapes
+from mmikl.formats.coco import to_coco
+from mmikl.formats.reading import read_labels
 
 QUICK = dict(epochs=1, batch_size=2, hold_out=0, device="cpu", precision="float32")
 
@@ -84,7 +84,7 @@ def test_dreams_are_cached_survive_a_resume_and_stay_out_of_the_model(detector, 
 
     monkeypatch.setenv("MMIKL_CACHE", str(tmp_path / "cache"))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("mmikl.engine.hooks.FiniteLossHook.after_train_iter", interrupt)
+        patch.setattr("mmikl.step.hooks.FiniteLossHook.after_train_iter", interrupt)
         mmikl.add(detector, absent, tmp_path / "broken", **QUICK | dict(epochs=2))
     assert "hardly show 'disc', 'triangle'" in capsys.readouterr().err
     monkeypatch.setattr("mmikl.det.rehearsal.supply.make", None)

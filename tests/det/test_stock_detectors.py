@@ -14,16 +14,16 @@ from mmikl.det.configs import class_count, resized
 from mmikl.det.distances import feature_distance
 from mmikl.det.rehearsal.dreams import prepared
 from mmikl.det.rehearsal.imitation import dense_imitation, region_imitation
-from mmikl.engine.choosing import weights_of
-from mmikl.engine.hosts import host_scope
-from mmikl.engine.measures import flattened
-from mmikl.engine.networks import load_network
-from mmikl.engine.pipelines import prediction_pipeline
-from mmikl.engine.protocol import Protocol
-from mmikl.engine.running import running
-from mmikl.engine.task import all_tasks
 from mmikl.methods import Batch, Outputs
 from mmikl.methods.context import tapping
+from mmikl.networks.building import load_network
+from mmikl.networks.measures import flattened
+from mmikl.networks.pipelines import prediction_pipeline
+from mmikl.openmmlab.scope import host_scope
+from mmikl.protocols.protocol import Protocol
+from mmikl.step.method_specs import weights_of
+from mmikl.step.train import running
+from mmikl.tasks.task import all_tasks
 
 RESNET = dict(depth=18, base_channels=8)
 FPN = dict(in_channels=[8, 16, 32, 64], out_channels=8)

@@ -20,9 +20,9 @@ def unbroken(first, figures, tmp_path_factory):
     ("die_in", "at_call", "standing"),
     [
         pytest.param("torch.Tensor:backward", 2, "old", id="in Stage I"),
-        pytest.param("mmikl.engine.hooks.FiniteLossHook:after_train_iter", 5, "old", id="in an epoch"),
+        pytest.param("mmikl.step.hooks.FiniteLossHook:after_train_iter", 5, "old", id="in an epoch"),
         pytest.param("mmengine.runner.Runner:save_checkpoint", 2, "old", id="as it saves"),
-        pytest.param("mmikl.engine.exporting:save_tensors", 1, "old", id="as it exports"),
+        pytest.param("mmikl.step.export:save_tensors", 1, "old", id="as it exports"),
         pytest.param("pathlib.Path:rename", 1, None, id="between the two models"),
         pytest.param("pathlib.Path:rename", 2, "new", id="before it tidies up"),
     ],

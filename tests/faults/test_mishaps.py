@@ -8,7 +8,7 @@ import pytest
 from stress import same_weights
 
 import mmikl
-from mmikl.engine.hooks import FiniteLossHook
+from mmikl.step.hooks import FiniteLossHook
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ class Payload:
 def test_a_checkpoint_that_would_run_code_is_never_resumed_from(stopped, add, tmp_path):
     import torch
 
-    from mmikl.api.configs import train_config
+    from mmikl.api.scripts import train_config
     from mmikl.core.checkpoint import read_checkpoint
 
     torch.save(dict(optimizer=Payload(tmp_path / "ran")), stopped / "epoch_2.pth")

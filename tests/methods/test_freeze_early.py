@@ -9,9 +9,9 @@ from mmengine.registry import MODELS
 from torch import nn
 
 from mmikl.core.checkpoint import read_checkpoint
-from mmikl.engine.hosts import host_scope
 from mmikl.methods.freeze_early import early_modules
 from mmikl.methods.sharing import SharedOutputs
+from mmikl.openmmlab.scope import host_scope
 
 
 def narrow_hrnet():

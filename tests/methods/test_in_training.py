@@ -136,7 +136,7 @@ def test_a_resumed_run_keeps_every_methods_state(watched, figures, tmp_path, mon
     method = [dict(type=name) for name in ("RW", "EWC", "AFEC", "WF")]
     unbroken = mmikl.add(watched, figures.legs, tmp_path / "a", ignore=LEGS[:2], method=method, **QUICK)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("mmikl.engine.hooks.FiniteLossHook.after_train_iter", interrupt)
+        patch.setattr("mmikl.step.hooks.FiniteLossHook.after_train_iter", interrupt)
         mmikl.add(watched, figures.legs, tmp_path / "b", ignore=LEGS[:2], method=method, **QUICK)
     resumed = mmikl.resume(tmp_path / "b")
     torch.testing.assert_close(weights(resumed), weights(unbroken), rtol=0, atol=0)

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from mmikl import InputError
-from mmikl.annotations.mpii import KEYPOINTS
 from mmikl.core.label_space import LabelSpace
+from mmikl.formats.mpii import KEYPOINTS
 from mmikl.pose.methods import association
 from mmikl.pose.methods.association import Triple
 from mmikl.pose.methods.association_net import REACH, AssociationNet, within_reach

@@ -8,9 +8,9 @@ from mmengine.config import Config
 
 import mmikl
 from mmikl.core.checkpoint import read_checkpoint
-from mmikl.engine.hosts import host_scope
-from mmikl.engine.running import running
+from mmikl.openmmlab.scope import host_scope
 from mmikl.pose.figures import LEGS, UPPER_BODY
+from mmikl.step.train import running
 
 CPU = torch.device("cpu")
 

@@ -7,7 +7,7 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
 import mmikl
-from mmikl.engine.hosts import host_scope
+from mmikl.openmmlab.scope import host_scope
 
 RESNET = "mmpose::body_2d_keypoint/topdown_heatmap/coco/td-hm_res50_8xb64-210e_coco-256x192.py"
 
@@ -40,7 +40,7 @@ def test_mmpose_loads_the_export_strictly_and_predicts_the_same(grown, figures, 
 
 
 def test_mmposes_own_runner_tests_the_export(grown, figures, tmp_path):
-    from mmikl.engine.running import running
+    from mmikl.step.train import running
 
     coco = mmikl.predict(grown, figures.folder, boxes=figures.test)
     for annotation in coco["annotations"]:  # as the truth, so that a roughly trained model must score in full

@@ -13,8 +13,8 @@ import torch
 import mmikl
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.model_dir import work_dir
-from mmikl.engine import rounds
 from mmikl.pose.lowshot import CC2D, chain, dino
+from mmikl.step import rounds
 
 SHOTS = 3
 QUICK = dict(epochs=2, batch_size=4, device="cpu", precision="float32")
@@ -77,7 +77,7 @@ def test_the_estimate_hides_each_image_from_the_labeller(scarce):
 
 def test_the_weights_reach_the_loss(scarce):
     from mmikl.core.config_text import read_config
-    from mmikl.engine.running import running
+    from mmikl.step.train import running
 
     with running(read_config(work_dir(scarce.add(flip=False).path) / "step.py"), torch.device("cpu")) as runner:
         weights = torch.cat(

@@ -9,9 +9,9 @@ import torch
 
 import mmikl
 from mmikl.core.config_text import read_config
-from mmikl.engine.hosts import host_scope
-from mmikl.engine.running import running
+from mmikl.openmmlab.scope import host_scope
 from mmikl.registry import HEAD_ADAPTERS
+from mmikl.step.train import running
 
 pytestmark = pytest.mark.filterwarnings("ignore:The metainfo config file")
 
@@ -152,7 +152,7 @@ def test_the_contract_covers_every_registered_head():
 def test_the_onnx_file_gives_pytorchs_heatmaps_and_names_its_keypoints(grown, command, tmp_path):
     import onnxruntime
 
-    from mmikl.engine.networks import load_network
+    from mmikl.networks.building import load_network
 
     assert command("export", grown.path, "--onnx", tmp_path / "body.onnx").status == 0
     session, crops = onnxruntime.InferenceSession(tmp_path / "body.onnx"), torch.randn(5, 3, 64, 64)

@@ -5,7 +5,7 @@ import torch
 from mmengine.config import ConfigDict
 from mmengine.registry import MODELS
 
-from mmikl.engine.hosts import host_scope
+from mmikl.openmmlab.scope import host_scope
 from mmikl.pose.methods.thaw import peak_sums
 from mmikl.pose.widening import take_over, train_new_channels_only, widened
 

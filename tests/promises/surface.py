@@ -13,16 +13,16 @@ import typer
 import mmikl
 from mmikl import registry
 from mmikl.annotations.records import Labels
-from mmikl.api.sweeping import Sweep
 from mmikl.cli import app
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest, StepRecord
 from mmikl.core.scores import ScoreMatrix, Scores
-from mmikl.engine import protocol
-from mmikl.engine.options import StepOptions
-from mmikl.engine.task import all_tasks
 from mmikl.methods import Context, Step
+from mmikl.protocols import protocol
+from mmikl.protocols.sweeps import Sweep
 from mmikl.report.tables import Table
+from mmikl.tasks.options import StepOptions
+from mmikl.tasks.task import all_tasks
 
 MODULES = ("mmikl", "mmikl.methods", "mmikl.pose", "mmikl.det", "mmikl.cgcrl")
 REGISTRIES = (

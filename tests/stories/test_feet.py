@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import mmikl
-from mmikl.annotations.coco import to_coco
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels, Point
-from mmikl.engine.hosts import host_scope
+from mmikl.formats.coco import to_coco
+from mmikl.openmmlab.scope import host_scope
 
 SIDE = 192
 FEET = ("left_foot", "right_foot")
@@ -20,7 +20,7 @@ FEET = ("left_foot", "right_foot")
 @pytest.fixture(scope="module")
 def scene(first, tmp_path_factory):
     """Frames with a figure in the top and in the bottom half, and each form of their labels."""
-    from mmikl.annotations.reading import read_labels
+    from mmikl.formats.reading import read_labels
     from mmikl.pose.figures import write_figures
 
     folder, rng = tmp_path_factory.mktemp("feet"), np.random.default_rng(0)

@@ -6,7 +6,7 @@ import textwrap
 
 import mmikl
 from mmikl.core.model_dir import Manifest
-from mmikl.engine.hosts import host_scope
+from mmikl.openmmlab.scope import host_scope
 
 
 def test_the_tutorial(detector, shapes, follow, command, tmp_path):

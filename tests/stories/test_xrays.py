@@ -12,7 +12,7 @@ from standins import write_dicom
 
 import mmikl
 from mmikl.core.model_dir import Manifest
-from mmikl.engine.hosts import host_scope
+from mmikl.openmmlab.scope import host_scope
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pytest
 
 import mmikl
 from mmikl.core.config_text import config_text
-from mmikl.engine.protocol_data import open_data
 from mmikl.pose.figures import UPPER_BODY
+from mmikl.protocols.data import open_data
 from mmikl.report.formats import write_table
 from mmikl.report.tables import Table
 
@@ -68,7 +68,7 @@ def test_overwrite_restarts_an_unfinished_step_whose_options_changed(protocol, t
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("mmikl.engine.hooks.FiniteLossHook.after_train_iter", interrupt)
+        patch.setattr("mmikl.step.hooks.FiniteLossHook.after_train_iter", interrupt)
         mmikl.compare(protocol, tmp_path, methods=["joint"])
     options = dict(methods=["joint"], cfg_options={"step.lr": 1e-4})
     with pytest.raises(mmikl.InputError, match="other labels, options"):

@@ -10,14 +10,14 @@ import pytest
 from standins import write_atrw, write_chest, write_head2023, write_mpii
 
 import mmikl
-from mmikl.annotations.mpii import KEYPOINTS
 from mmikl.core.config_text import read_config, with_overrides
-from mmikl.engine.choosing import method_configs
-from mmikl.engine.incremental import build_methods
-from mmikl.engine.protocol import Protocol
-from mmikl.engine.protocol_data import groups_of
+from mmikl.formats.mpii import KEYPOINTS
 from mmikl.pose import PoseTask
 from mmikl.pose.methods.templates import TEMPLATES
+from mmikl.protocols.data import groups_of
+from mmikl.protocols.protocol import Protocol
+from mmikl.step.method_specs import method_configs
+from mmikl.step.student import build_methods
 
 FOLDER = Path(__file__).parents[2] / "configs/pose"
 QUICK = {"step.epochs": 2, "step.batch_size": 2, "step.input_size": 64, "model.backbone.init_cfg": None}

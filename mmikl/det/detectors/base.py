@@ -7,9 +7,9 @@ from typing import Any
 
 from mmengine.config import ConfigDict
 
-from mmikl.engine.incremental import IncrementalModel
 from mmikl.errors import InputError
 from mmikl.registry import MODELS
+from mmikl.step.student import IncrementalModel
 
 _PREFIX = "Incremental"
 #: A logit whose probability is nothing beside any other's, and that every loss still takes.

@@ -13,8 +13,8 @@ from mmikl.det.assigner import PointsAwareAssigner, UnknownAwareAssigner
 from mmikl.det.detectors.base import NO_CHANCE, IncrementalDetector, is_unlabelled, wrong_part
 from mmikl.det.distances import by_place
 from mmikl.det.passes import DenseTeacherPass
-from mmikl.engine.measures import flattened
 from mmikl.methods import Batch, Outputs
+from mmikl.networks.measures import flattened
 from mmikl.registry import MODELS
 
 

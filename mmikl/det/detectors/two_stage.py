@@ -16,8 +16,8 @@ from mmikl.det.assigner import UnknownAwareAssigner
 from mmikl.det.detectors.base import NO_CHANCE, IncrementalDetector, is_unlabelled, wrong_part
 from mmikl.det.distances import by_place
 from mmikl.det.passes import SampledRois, StudentPass, TeacherPass, box_head_outputs, box_head_stages
-from mmikl.engine.measures import flattened
 from mmikl.methods import Batch, Outputs
+from mmikl.networks.measures import flattened
 from mmikl.registry import MODELS
 
 _BOX_HEADS = ("Shared2FCBBoxHead", "Shared4Conv1FCBBoxHead", "ConvFCBBoxHead", "BBoxHead")

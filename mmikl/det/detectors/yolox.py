@@ -11,8 +11,8 @@ from torch import Tensor
 from mmikl.det.assigner import inside_boxes
 from mmikl.det.detectors.one_stage import OneStageStudent
 from mmikl.det.distances import absence_loss, by_place
-from mmikl.engine.measures import flattened
 from mmikl.methods import Batch, Outputs
+from mmikl.networks.measures import flattened
 from mmikl.registry import MODELS
 
 

@@ -12,7 +12,6 @@ import torch
 from mmengine import dist
 from torch import Tensor
 
-from mmikl.annotations.coco import from_coco
 from mmikl.core.console import note
 from mmikl.core.label_space import mirrored_name
 from mmikl.det.distances import feature_distance
@@ -22,10 +21,11 @@ from mmikl.det.rehearsal.collage import collage
 from mmikl.det.rehearsal.imitation import absent_class_imitation, dense_imitation, false_alarms, region_imitation
 from mmikl.det.rehearsal.statistics import recording_moments, stored_moments
 from mmikl.det.rehearsal.supply import made_or_recalled, planned_dreams
-from mmikl.engine.measures import largest_stride
 from mmikl.errors import InputError, listing
+from mmikl.formats.coco import from_coco
 from mmikl.methods import Batch, Context, Method, Step
 from mmikl.methods.sharing import SharedOutputs
+from mmikl.networks.measures import largest_stride
 from mmikl.registry import METHODS
 
 # Up to this share of absent classes, a two-stage detector's dreams cost the new classes more than they keep of the old.

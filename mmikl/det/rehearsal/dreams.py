@@ -17,8 +17,8 @@ from torch import Tensor
 
 from mmikl.det.passes import box_head_outputs, box_head_stages
 from mmikl.det.rehearsal.statistics import moment_gap, recording_moments
-from mmikl.engine.measures import input_channels
 from mmikl.methods import Batch
+from mmikl.networks.measures import input_channels
 
 #: How many images are made together, and in how many steps if there is time.
 BATCH, STEPS = 12, 60

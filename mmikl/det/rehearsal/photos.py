@@ -11,7 +11,7 @@ from torch import Tensor
 from mmikl.core.console import track
 from mmikl.core.pixels import read_image
 from mmikl.det.rehearsal.dreams import prepared
-from mmikl.engine.measures import input_channels
+from mmikl.networks.measures import input_channels
 
 _LONGEST, _GLANCE = 640, 128
 _MARGIN = 1.5

@@ -65,7 +65,7 @@ class HeadAdapter(ABC):
 
     @property
     def loss_unit(self) -> float:
-        """See :attr:`mmikl.engine.incremental.IncrementalModel.loss_unit`."""
+        """See :attr:`mmikl.step.student.IncrementalModel.loss_unit`."""
         return 1.0
 
     def for_keypoints(self, count: int) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from mmikl.core.checkpoint import SAVE_ANEW, read_checkpoint
 from mmikl.core.console import progress_bar, track
-from mmikl.core.hub import HUB_PREFIX, load_from_hub
 from mmikl.errors import Divergence, InputError
+from mmikl.openmmlab.hub import HUB_PREFIX, load_from_hub
 from mmikl.pose.lowshot.base import Guess, Labeller, Scene
 from mmikl.pose.lowshot.cc2d_net import Embedder, agreement, matching_loss, patches, training_pair
 from mmikl.pose.lowshot.crops import Crops, crop_size, sampled

@@ -13,10 +13,8 @@ from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.console import note
 from mmikl.core.point_scoring import score_keypoints
 from mmikl.core.scores import Scores
-from mmikl.engine.labelling import Labelled, Labelling, joined, labeller_configs
-from mmikl.engine.options import StepOptions
-from mmikl.engine.task import Model
 from mmikl.errors import InputError
+from mmikl.labelling.job import Labelled, Labelling, joined, labeller_configs
 from mmikl.pose.inference import predict_keypoints
 from mmikl.pose.instances import crop_padding
 from mmikl.pose.lowshot import dino
@@ -24,6 +22,8 @@ from mmikl.pose.lowshot.base import Guess, Labeller, Scene
 from mmikl.pose.lowshot.file import matched
 from mmikl.pose.lowshot.tables import point_table, points_of
 from mmikl.registry import LABELLERS
+from mmikl.tasks.options import StepOptions
+from mmikl.tasks.task import Model
 
 # Together these bound the memory that features take, however many images there are.
 _MOST_EXAMPLES, _PART = 64, 200

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from mmikl.core.console import track
-from mmikl.core.hub import forget_download
 from mmikl.errors import InputError, first_line
+from mmikl.openmmlab.hub import forget_download
 from mmikl.pose.lowshot.base import Guess, Labeller, Scene
 from mmikl.pose.lowshot.crops import Crops, crop_size, normalised, sampled
 from mmikl.registry import LABELLERS

@@ -12,16 +12,16 @@ from mmikl.annotations.records import Labels
 from mmikl.core.config_text import read_config
 from mmikl.core.point_scoring import score_keypoints
 from mmikl.core.scores import Scores
-from mmikl.engine.networks import load_network
-from mmikl.engine.pipelines import able_to_load, prediction_pipeline
-from mmikl.engine.task import Model
 from mmikl.methods.context import tapping
+from mmikl.networks.building import load_network
+from mmikl.networks.pipelines import able_to_load, prediction_pipeline
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.dataset import sample_info
 from mmikl.pose.inference import predict_keypoints
 from mmikl.pose.methods.association import Triple
 from mmikl.pose.methods.association_net import within_reach
 from mmikl.pose.methods.ka_net import KANet
+from mmikl.tasks.task import Model
 
 
 def association_scores(

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from mmikl.core.console import note, progress_bar
 from mmikl.core.label_space import LabelSpace
-from mmikl.engine.hosts import first_process
 from mmikl.errors import InputError
 from mmikl.methods import Batch, Context, Method, Outputs, Step
+from mmikl.openmmlab.scope import first_process
 from mmikl.pose.adapters.base import instance_labels
 from mmikl.pose.losses import MAP_SIDE, HeatmapErrorLoss, SpatialDistillationLoss
 from mmikl.pose.methods import association, language_model

@@ -1,0 +1,27 @@
+"""Adds labels to a model."""
+
+from pathlib import Path
+from typing import Any
+
+from mmikl.annotations.options import AnyPath
+from mmikl.step.publish import ModelDirectory
+from mmikl.step.request import run_request
+
+
+def add(
+    model: AnyPath,
+    labels: AnyPath,
+    out: AnyPath,
+    *,
+    weights: AnyPath | None = None,
+    trust_weights: bool = False,
+    overwrite: bool = False,
+    resume: bool = False,
+    **options: Any,
+) -> ModelDirectory:
+    """Teach ``model`` the new labels in ``labels``, and publish the result as the model directory ``out``.
+
+    ``model`` is a model directory, or a stock config with ``weights``. The rest is as for :func:`~mmikl.train`.
+    """
+    request = dict(model=model, labels=labels, weights=weights, trust_weights=trust_weights, **options)
+    return run_request(request, Path(out), overwrite, resume)

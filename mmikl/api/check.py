@@ -1,0 +1,123 @@
+"""Says what `train` or `add` would make of a label file, and trains nothing."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from mmikl.annotations.options import AnyPath
+from mmikl.annotations.records import Labels
+from mmikl.core.console import collected_notes, note
+from mmikl.core.label_files import open_validation, survey_labels
+from mmikl.core.label_space import LabelSpace
+from mmikl.errors import InputError
+from mmikl.labelling.job import open_unlabelled
+from mmikl.report.overlays import Cell, cases, overlay_grid
+from mmikl.step.data import grown_space
+from mmikl.step.description import describe
+from mmikl.step.plan import Plan, plan_step
+from mmikl.step.train import try_out
+from mmikl.tasks.model_loading import open_model
+from mmikl.tasks.options import StepOptions
+from mmikl.tasks.task import Model
+
+_SAMPLES = 4
+_PICTURE = "samples.png"
+
+
+@dataclass(frozen=True)
+class Check:
+    """What a step would understand, skip and infer.
+
+    Attributes:
+        counts: How often each name is labelled in the file.
+        kept, new: The model's labels, and those that the step would add.
+        flip_pairs: The left/right pairs that hold a new label.
+        notes: Whatever is left out or assumed, and the schedule.
+        refusal: The message with which the step would stop, if it would.
+        picture: The drawn samples, if a folder was named.
+    """
+
+    images: int
+    instances: int
+    counts: dict[str, int]
+    missing: list[Path]
+    kept: tuple[str, ...]
+    new: tuple[str, ...]
+    flip_pairs: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    refusal: str | None = None
+    picture: Path | None = None
+
+
+def check(
+    labels: AnyPath,
+    model: AnyPath | None = None,
+    *,
+    out: AnyPath | None = None,
+    weights: AnyPath | None = None,
+    trust_weights: bool = False,
+    arch: str | None = None,
+    **options: Any,
+) -> Check:
+    """Plan the :func:`~mmikl.add` to ``model``, or without one the :func:`~mmikl.train`, with the same ``options``.
+
+    Missing images are listed and passed over. Samples are drawn into the folder ``out``.
+    """
+    settings, old = (
+        StepOptions.of(options | dict(trust_weights=trust_weights)),
+        open_model(model, weights, trust_weights) if model else None,
+    )
+    with collected_notes(quietly=True) as notes:
+        read, missing = survey_labels(labels, settings.for_training_file)
+        if old and old.task.finds_boxes:
+            read = replace(read.only(()), skeleton=()) if read.keypoints else read
+        result, plan = _counted(read, missing, old), None
+        try:
+            space = grown_space(old, read, settings)
+            result = replace(result, flip_pairs=[pair for pair in space.flip_pairs if set(pair) & set(space.new)])
+            if plan := _plan(old or arch, read, missing, settings):
+                notes += [*describe(plan)[1:], *(plan.task.survey(old, plan.train, plan.framing) if old else ())]
+        except InputError as error:
+            result = replace(result, refusal=str(error))
+    result = replace(result, notes=list(dict.fromkeys(notes)))
+    present = replace(read, images=tuple(image for image in read.images if image.path.is_file()))
+    if out is not None and any(image.path.resolve() == Path(out, _PICTURE).resolve() for image in present.images):
+        raise InputError(f"--out {out} has a {_PICTURE} that is among the images. Name another folder.")
+    if out is not None and any(image.instances for image in present.images):
+        drawn = plan.manifest.labels if plan else LabelSpace().grow(read.names)
+        result = replace(result, picture=_draw(plan.train if plan else present, drawn, plan, Path(out)))
+    return result
+
+
+def _counted(read: Labels, missing: list[Path], old: Model | None) -> Check:
+    marks = Counter(
+        name for _, each in read.instances() for name in (each.points if read.keypoints else [each.category])
+    )
+    kept = old.labels.names if old else ()
+    new = tuple(name for name in read.labelled_names if name not in kept)
+    counts, instances = {name: marks[name] for name in read.names}, sum(len(i.instances) for i in read.images)
+    return Check(len(read.images), instances, counts, missing, kept, new)
+
+
+def _plan(start: Model | str | None, read: Labels, missing: list[Path], options: StepOptions) -> Plan | None:
+    absent = set(missing)
+    present = replace(read, images=tuple(image for image in read.images if image.path not in absent))
+    if present.labelled_names != read.labelled_names or not present.labelled_names:
+        note("Too few of the images are there to plan the step.")
+        return None
+    val = open_validation(options.val, options.val_images, options) if options.val else None
+    plan = plan_step(start, present, val, options, Path("step.work").absolute(), open_unlabelled(options))
+    try_out(plan)
+    return plan
+
+
+def _draw(labels: Labels, space: LabelSpace, plan: Plan | None, out: Path) -> Path:
+    marked = [case for case in cases(labels) if not labels.marked_in(case).isdisjoint(labels.names)]
+    shown = marked[:: max(1, len(marked) // _SAMPLES)][:_SAMPLES]
+    rows = {"as labelled": [Cell(case, case.name[-32:]) for case in shown]}
+    if plan and plan.flips:
+        rows["flipped in training"] = [Cell(case, mirrored=True) for case in shown]
+    out.mkdir(parents=True, exist_ok=True)
+    (out / _PICTURE).write_bytes(overlay_grid(rows, space))
+    return out / _PICTURE

@@ -1,0 +1,29 @@
+"""Trains a first model."""
+
+from pathlib import Path
+from typing import Any
+
+from mmikl.annotations.options import AnyPath
+from mmikl.step.publish import ModelDirectory
+from mmikl.step.request import run_request
+from mmikl.tasks.task import ConfigData
+
+
+def train(
+    labels: AnyPath,
+    out: AnyPath,
+    *,
+    arch: AnyPath | ConfigData | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    **options: Any,
+) -> ModelDirectory:
+    """Train a first model on ``labels`` and publish it as the model directory ``out``.
+
+    Args:
+        arch: A preset's name or a stock config. By default, the preset that suits the device.
+        overwrite: Replace a model that is already at ``out``.
+        resume: Go on from the last saved epoch, if there is one.
+        options: The command's options with underscores: the fields of :class:`~mmikl.tasks.options.StepOptions`.
+    """
+    return run_request(dict(labels=labels, arch=arch, **options), Path(out), overwrite, resume)

@@ -1,1 +1,0 @@
-"""Runs one step for any task."""

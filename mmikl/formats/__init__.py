@@ -1,0 +1,1 @@
+"""One module for each label format. What they share is in ``parsing``."""

@@ -1,0 +1,159 @@
+"""Label Studio's JSON and JSON-MIN exports, whose coordinates are percentages of the image."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from mmikl.annotations.files import IMAGE_SUFFIXES
+from mmikl.annotations.records import Box, Labels, Point, Units
+from mmikl.annotations.values import number, numbers, required, sequence, stated_size
+from mmikl.errors import InputError
+from mmikl.formats.parsing.collecting import OBJECT, Collector, Hints
+from mmikl.formats.parsing.grouping import Marks, Region, instances_of, turned
+
+
+def is_task(content: Any) -> bool:
+    return isinstance(content, dict) and ("data" in content or "annotation_id" in content)
+
+
+def from_label_studio(tasks: list[Any], path: Path, hints: Hints) -> Labels:
+    collector = Collector(path, hints)
+    by_origin: dict[str, dict[str, Any]] = {}
+    for position, task in enumerate(tasks, 1):
+        if not isinstance(task, dict):
+            raise InputError(f"{path}, entry {position} is not a Label Studio task. Export the project again.")
+        origin = f"task {task.get('id', position)}"
+        if (
+            origin in by_origin
+            and "data" not in task
+            and _image_name(task, origin) == _image_name(by_origin[origin], origin)
+        ):
+            collector.remark("reading only the last annotation of {} tasks with several", origin, once=True)  # JSON-MIN
+        elif origin in by_origin:
+            origin = f"entry {position}"
+        by_origin[origin] = task
+    for origin, task in by_origin.items():
+        results = _results(task, origin, collector)
+        if results is None:
+            collector.remark("leaving out {} tasks that were skipped or not yet labelled", origin)
+        else:
+            _read_task(_image_name(task.get("data", task), f"{path}, {origin}"), results, origin, collector)
+    return collector.labels()
+
+
+def _image_name(data: Any, where: str) -> str:
+    """The path in a task's address: an upload, a URL, or ``/data/local-files/?d=PATH``."""
+    texts = {key: value for key, value in data.items() if isinstance(value, str)} if isinstance(data, dict) else {}
+    names = {key: unquote(text.rpartition("?d=")[2].partition("?")[0]) for key, text in texts.items()}
+    images = [name for name in names.values() if name.lower().endswith(IMAGE_SUFFIXES)]
+    if "image" not in names and len(images) != 1:
+        raise InputError(f"{where} names {len(images)} images. Call the labelled one 'image' in the task's data.")
+    return names["image"] if "image" in names else images[0]
+
+
+def _results(task: dict[str, Any], origin: str, collector: Collector) -> list[Any] | None:
+    """Those of the annotation that is marked as ground truth, or else of the last one."""
+    where = f"{collector.source}, {origin}"
+    if "data" not in task:  # JSON-MIN has each tool's values beside the task's data
+        return None if task.get("annotation_id") is None or task.get("was_cancelled") else _short_results(task)
+    everyone = sequence(task.get("annotations") or task.get("completions") or [], "'annotations'", where)
+    done = [each for each in everyone if not (isinstance(each, dict) and each.get("was_cancelled"))]
+    if not done:
+        return None
+    if len(done) > 1:
+        collector.remark("reading only the ground truth, or else the last annotation, of {} tasks with several", origin)
+    chosen = next((each for each in done if isinstance(each, dict) and each.get("ground_truth")), done[-1])
+    return sequence(required(chosen, "result", where), "'result'", where)
+
+
+def _short_results(task: dict[str, Any]) -> list[dict[str, Any]]:
+    """JSON-MIN has no ids. A shape and the label that a second tool gave it are known by their equal places."""
+    results: list[dict[str, Any]] = []
+    first_at: dict[tuple[str, int], dict[str, Any]] = {}
+    for tool in (tool for tool in task.values() if isinstance(tool, list)):
+        seen: Counter[str] = Counter()
+        for value in (value for value in tool if isinstance(value, dict)):
+            result = value | {"id": len(results) + 1, "value": value}
+            if "x" in value or "points" in value:
+                place = repr([value.get(key) for key in ("x", "y", "width", "height", "points")])
+                seen[place] += 1
+                first = first_at.setdefault((place, seen[place]), result)
+                if not any(key.endswith("labels") and key in first for key in value):
+                    result["id"] = first["id"]
+            results.append(result)
+    return results
+
+
+def _read_task(name: str, results: list[Any], task: str, collector: Collector) -> None:
+    size, links = None, []
+    drawn_on = {str(r["to_name"]) for r in results if isinstance(r, dict) and "original_width" in r and "to_name" in r}
+    if len(drawn_on) > 1:
+        raise InputError(
+            f"{collector.source}, {task} has regions on {len(drawn_on)} images. Make a task of each image."
+        )
+    values: dict[str, dict[str, Any]] = {}
+    for position, result in enumerate(results, 1):
+        where = f"{collector.source}, {task}, result {position}"
+        if isinstance(result, dict) and result.get("type") == "relation":
+            links.append((str(result.get("from_id")), str(result.get("to_id"))))
+            continue
+        if not isinstance(value := required(result, "value", where), dict):
+            raise InputError(f"{where}: 'value' is not a region. Export the project again.")
+        key = str(result.get("id", position))
+        values[key] = values.get(key, {}) | value  # a shape and its label may be two results with one id
+        size = size or stated_size(result.get("original_width"), result.get("original_height"), where)
+        if result.get("parentID"):
+            links.append((key, str(result["parentID"])))
+
+    shapes = {key: _shape(value, size, f"{task} region {key}", collector) for key, value in values.items()}
+    _group_parts(links, shapes)
+    for a, b in [*links, *((b, a) for a, b in links)]:
+        point, region = shapes.get(a), shapes.get(b)
+        if isinstance(point, Marks) and isinstance(region, Region) and point.group is None:
+            point.group = region.group = region.group or b
+    regions = [shape for shape in shapes.values() if isinstance(shape, Region)]
+    marks = [shape for shape in shapes.values() if isinstance(shape, Marks)]
+    units: Units = "pixels" if size or not (regions or marks) else "fractions"
+    collector.add(name, instances_of(regions, marks, collector), size, units)
+
+
+def _group_parts(links: list[tuple[str, str]], shapes: dict[str, Region | Marks | None]) -> None:
+    """Polygons of one label that are tied together get one group."""
+    polygons = {key: shape for key, shape in shapes.items() if isinstance(shape, Region) and shape.is_polygon}
+    for a, b in links:
+        if a in polygons and b in polygons and polygons[a].label == polygons[b].label:
+            groups = {polygons[a].group, polygons[b].group} - {None}
+            for key, polygon in polygons.items():
+                polygon.group = a if key in (a, b) or polygon.group in groups else polygon.group
+
+
+def _shape(
+    value: dict[str, Any], size: tuple[int, int] | None, origin: str, collector: Collector
+) -> Region | Marks | None:
+    where = f"{collector.source}, {origin}"
+    across, down = (side / 100 for side in size or (1, 1))
+    labels = [name for key, names in value.items() if key.endswith("labels") for name in sequence(names, key, where)]
+    # A plain rectangle may get its class from a second tool. A taxonomy gives the path to it.
+    labels = labels or sequence(value.get("choices") or value.get("taxonomy") or [], "the class", where)
+    labels = [name[-1] if isinstance(name, list) and name else name for name in labels]
+    label = str(labels[0]).strip() if labels else OBJECT
+    if len(labels) > 1:
+        collector.remark("reading only the first label of {} regions that have several", origin)
+    if value.get("points"):
+        collector.remark("reading {} polygons as the boxes round them", origin)
+        corners = [numbers(xy, 2, "a point", where) for xy in sequence(value["points"], "'points'", where)]
+        return Region(label, [(x * across, y * down) for x, y in corners], origin, is_polygon=True)
+    if "x" not in value or "radiusX" in value:
+        collector.remark("leaving out {} results that are not points, rectangles or polygons", origin)
+        return None
+    x, y = number(value["x"], "'x'", where) * across, number(value.get("y"), "'y'", where) * down
+    if "height" not in value:
+        if not labels:
+            collector.remark("leaving out {} points that have no label", origin)
+        return Marks([(label, Point(x, y))], origin) if labels else None
+    width, height = (number(value.get(side), repr(side), where) for side in ("width", "height"))
+    degrees = number(value.get("rotation") or 0, "'rotation'", where)
+    if degrees and not size:
+        raise InputError(f"{where} is rotated, and has no 'original_width'. Export the project again, as JSON.")
+    return Region(label, turned(Box(x, y, width * across, height * down), degrees, (x, y)), origin)

@@ -1,0 +1,162 @@
+"""YOLO boxes and poses: a text file per image and a line per object, in fractions of the image."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mmikl.annotations.files import read_lines
+from mmikl.annotations.records import Box, Instance, Labels, Point
+from mmikl.annotations.skeletons import Skeleton, distinct, numbered
+from mmikl.annotations.units import LARGEST_FRACTION
+from mmikl.annotations.values import number, numbers, sequence
+from mmikl.errors import InputError
+from mmikl.formats.parsing.collecting import Collector, Hints
+from mmikl.formats.parsing.yolo_layout import Layout, find_layout
+
+
+class _Row(NamedTuple):
+    file: Path
+    line: int
+    kind: int
+    values: list[float]
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+
+def read_yolo(path: Path, hints: Hints) -> Labels:
+    layout, collector = find_layout(path), Collector(path, hints)
+    if not layout.files:
+        raise InputError(f"{path}: there are no YOLO label files (.txt) below {layout.root}. Give their folder.")
+    rows = {file: [_row(file, *line) for line in read_lines(file)] for file in layout.files}
+    everything = [row for found in rows.values() for row in found]
+    classes = _classes(layout, everything, hints)
+    count, dimensions = _shape(layout, everything, hints)
+    keypoints = {index: _keypoint_names(layout, index, name, count) for index, name in classes.items()}
+    pairs = _flip_pairs(layout, count)
+    for file, found in rows.items():
+        instances = []
+        for row in found:
+            origin = f"{file.name} line {row.line}"
+            if not count and len(row.values) > 4:
+                collector.remark("reading {} polygons as the boxes round them", origin)
+            points = _points(row, keypoints[row.kind], dimensions)
+            instances.append(Instance(classes[row.kind], _box(row, polygon=not count), points, origin=origin))
+        collector.add(layout.image_name(file), instances, units="fractions")
+    if len(set(keypoints.values())) > 1:
+        for index, names in keypoints.items():
+            own = tuple((names[a], names[b]) for a, b in pairs if b < len(names))
+            collector.skeletons[classes[index]] = Skeleton(names, flip_pairs=own)
+    shared = () if collector.skeletons else next(iter(keypoints.values()), ())
+    labels = collector.labels(classes.values(), shared, layout.root)
+    if labels.keypoints and shared:
+        labels = replace(labels, flip_pairs=tuple((shared[a], shared[b]) for a, b in pairs if b < len(shared)))
+    if layout.borrowed and not hints.names:
+        labels = labels.noting(f"taking names from {layout.config}, which lists other folders. Else pass --names.")
+    if len(folders := Counter(file.parent.relative_to(layout.root).as_posix() for file in rows)) > 1:
+        parts = ", ".join(f"{folder} ({files})" for folder, files in folders.most_common(5))
+        labels = labels.noting(f"reading {len(folders)} folders together: {parts}. To read one split, give its folder.")
+    return labels
+
+
+def _row(file: Path, line: int, text: str) -> _Row:
+    where = f"{file}, line {line}"
+    index, *values = (number(word, "the line", where) for word in text.split())
+    if index < 0 or not index.is_integer() or len(values) < 4:
+        raise InputError(f"{where} is not YOLO's class number, centre x and y, width and height. Correct it.")
+    return _Row(file, line, int(index), values)
+
+
+def _classes(layout: Layout, rows: list[_Row], hints: Hints) -> dict[int, str]:
+    """By number. ``--names`` stands in for the list of classes where there is none, and no keypoints either."""
+    where = str(layout.config or "--names")
+    given = list(hints.names) if all(len(row.values) == 4 for row in rows) else []
+    names = given if given and layout.borrowed else layout.settings.get("names") or given
+    if not names:
+        return {index: str(index) for index in sorted({row.kind for row in rows})}
+    entries = names.items() if isinstance(names, dict) else enumerate(sequence(names, "'names'", where))
+    classes = dict(sorted((int(number(index, "a key of 'names'", where)), str(name or "")) for index, name in entries))
+    for row in rows:
+        if row.kind not in classes:
+            raise InputError(f"{row.where} is of class {row.kind}, which {where} does not name. Add it there.")
+    return classes
+
+
+def _shape(layout: Layout, rows: list[_Row], hints: Hints) -> tuple[int, int]:
+    """How many keypoints a line has, and how many numbers each of them."""
+    longer = [row for row in rows if len(row.values) > 4]
+    extra = {len(row.values) - 4 for row in longer}
+    if not longer:
+        return 0, 2
+    if layout.settings.get("kpt_shape"):
+        count, dimensions = map(int, numbers(layout.settings["kpt_shape"], 2, "'kpt_shape'", str(layout.config)))
+        for row in longer:
+            if len(row.values) != 4 + count * dimensions or dimensions not in (2, 3):
+                raise InputError(
+                    f"{row.where} has {len(row.values) - 4} numbers after its box, but {layout.config} has kpt_shape "
+                    f"[{count}, {dimensions}]: that many points, each of 2 or 3 numbers. Correct one of the two."
+                )
+        return count, dimensions
+    size = len(longer[0].values) - 4
+    if len(extra) == 1 and size % 3 == 0 and all(flag in (0, 1, 2) for row in longer for flag in row.values[6::3]):
+        return size // 3, 3
+    if odd := next((row for row in longer if len(row.values) % 2), None):
+        raise InputError(
+            f"{odd.where} has {len(odd.values)} numbers after its class, which is no box, polygon or pose like the "
+            "other lines'. Correct it; if the last is a prediction's confidence, remove that."
+        )
+    if len(extra) == 1 and size == 2 * len(hints.names):
+        return size // 2, 2
+    if len(extra) == 1 and not (layout.config and layout.config.suffix.lower() in (".yaml", ".yml")):
+        raise InputError(
+            f"{longer[0].where} could be a box with {size // 2} keypoints, or a polygon. For keypoints, pass their "
+            f"{size // 2} names with --names. For polygons, put the data set's YAML file beside the labels."
+        )
+    return 0, 2
+
+
+def _keypoint_names(layout: Layout, index: int, category: str, count: int) -> tuple[str, ...]:
+    """A class may name fewer points than a line has. The others are then padding."""
+    given: Any = layout.settings.get("kpt_names")
+    if isinstance(given, dict):
+        given = given.get(index) or given.get(str(index)) or given.get(category)
+    if not given or not count:
+        return numbered(count)
+    names = distinct(sequence(given, "'kpt_names'", str(layout.config)), f"{layout.config}: 'kpt_names'")
+    if len(names) > count:
+        raise InputError(f"{layout.config}: 'kpt_names' has {len(names)} names for {count} points. Correct it.")
+    return names
+
+
+def _flip_pairs(layout: Layout, count: int) -> list[tuple[int, int]]:
+    if not layout.settings.get("flip_idx") or not count:
+        return []
+    mirror = [int(index) for index in numbers(layout.settings["flip_idx"], count, "'flip_idx'", str(layout.config))]
+    if not all(0 <= b < count and mirror[b] == a for a, b in enumerate(mirror)):
+        raise InputError(f"{layout.config}: 'flip_idx' does not swap points in pairs. Correct or remove it.")
+    return [(a, b) for a, b in enumerate(mirror) if a < b]
+
+
+def _box(row: _Row, polygon: bool) -> Box:
+    x, y, width, height = row.values[:4]
+    if max(x, y, width, height) > LARGEST_FRACTION:
+        raise InputError(f"{row.where} is not in fractions of the image. Divide by the image's width and height.")
+    if polygon and len(row.values) > 4:
+        return Box.around(zip(row.values[0::2], row.values[1::2], strict=True))
+    return Box(x - width / 2, y - height / 2, width, height)
+
+
+def _points(row: _Row, names: tuple[str, ...], dimensions: int) -> dict[str, Point]:
+    points = {}
+    for position, start in enumerate(range(4, len(row.values) if names else 0, dimensions)):
+        x, y = row.values[start : start + 2]
+        flag = row.values[start + 2] if dimensions == 3 else 2 * (min(x, y) >= 0 and max(x, y) > 0)
+        if flag > 0:
+            if position >= len(names):
+                raise InputError(f"{row.where} marks point {position + 1}, which 'kpt_names' lacks. Add its name.")
+            if max(x, y) > 2 * LARGEST_FRACTION:
+                raise InputError(f"{row.where}: point {position + 1} is not in fractions of the image. Correct it.")
+            points[names[position]] = Point(x, y, 1 if flag <= 1 else 2)
+    return points

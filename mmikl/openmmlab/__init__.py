@@ -1,0 +1,1 @@
+"""All that touches the global state of MMEngine and the hosts."""

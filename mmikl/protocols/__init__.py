@@ -1,0 +1,1 @@
+"""Cuts a labelled set into steps, runs them, and compares methods."""

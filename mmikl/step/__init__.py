@@ -1,0 +1,1 @@
+"""One step, for any task: its data, recipe, config, training and publishing."""

@@ -1,0 +1,42 @@
+"""A planned step in words."""
+
+from mmikl.step.export import conversion_notes
+from mmikl.step.plan import Plan
+
+
+def describe(plan: Plan) -> list[str]:
+    """What the step will do, with its labels in the first line."""
+    labels, settings, noun = plan.manifest.labels, plan.record.settings, plan.task.noun
+    what = f"{len(labels.new)} {noun if len(labels.new) == 1 else plan.task.nouns}: {', '.join(labels.new) or 'none'}."
+    refined = [name for name in plan.train.names if name in labels.old]
+    return [
+        f"Method {plan.record.method} keeps {len(labels.old)} and adds {what}" if plan.old else f"Learning {what}",
+        *([f"Refining {', '.join(refined)}."] if refined else []),
+        f"{settings['images']} training and {settings['validation_images']} validation images; "
+        f"{settings['epochs']} epochs in batches of {settings['batch_size']} at a peak rate of {settings['lr']:g}, "
+        f"on the {'GPU' if plan.device.type == 'cuda' else 'CPU'} in {settings['precision']}.",
+        *plan.reasons,
+        *plan.manifest.branch_notes,
+        *_labelling_notes(plan),
+        *plan.task.describe(plan.base, plan.config, plan.manifest),
+        *conversion_notes(plan.manifest),
+    ]
+
+
+def _labelling_notes(plan: Plan) -> list[str]:
+    lines, job = [], plan.labelling
+    if predicted := sum(image.model_labelled for image in plan.train.images):
+        lines.append(f"{predicted} images are model-labelled, and none of those is held out for scoring.")
+    if job and job.unlabelled.images:
+        again = f", and then the student does, for {job.rounds} rounds in all" if job.rounds > 1 else ""
+        lines.append(
+            f"{len(job.labelled.images)} of the training images come from the label file. "
+            f"The labeller {job.name} marks the other {len(job.unlabelled.images)}{again}."
+        )
+    elif job:
+        lines.append(f"The labeller {job.name} learns from the images too, for later steps.")
+    elif count := plan.record.settings.get("unlabelled_images"):
+        lines.append(f"{count} of the training images are unlabelled, and only keep the old {plan.task.nouns}.")
+    elif count := plan.record.settings.get("photos"):
+        lines.append(f"The step rehearses on {count} unlabelled images.")
+    return lines

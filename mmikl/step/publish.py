@@ -1,0 +1,122 @@
+"""Takes a planned step to a published model directory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mmikl.core import model_dir
+from mmikl.core.console import note
+from mmikl.core.model_dir import Manifest
+from mmikl.core.writing import write_whole
+from mmikl.errors import InputError
+from mmikl.openmmlab.scope import first_process
+from mmikl.report.page import write_page
+from mmikl.report.pictures import loss_curves
+from mmikl.report.tables import history_table, step_tables
+from mmikl.step.assessment import assess
+from mmikl.step.description import describe
+from mmikl.step.export import conversion_notes, export
+from mmikl.step.plan import Plan
+from mmikl.step.rounds import forget_labelling, label_and_train
+from mmikl.step.work_folder import REQUEST, check_resumable, occupying, remove_checkpoints, start_afresh
+from mmikl.tasks.task import Model
+
+
+@dataclass(frozen=True)
+class ModelDirectory:
+    """A published model. It can be passed wherever a model's path can."""
+
+    path: Path
+    manifest: Manifest
+    #: Python that runs the model through its host's inferencer.
+    snippet: str = ""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def destination(out: Path, overwrite: bool, old: Model | None) -> Path:
+    """The absolute path to publish at, once it is known to be safe."""
+    out = out.resolve()
+    for folder in (out, model_dir.work_dir(out)):
+        if old and any(file.resolve().is_relative_to(folder) for file in (old.config, old.weights)):
+            raise InputError(f"{folder} holds the old model, which is never touched. Choose another --out.")
+    if Path.cwd().is_relative_to(out):
+        raise InputError(f"{out} is or holds the current folder. Name a new folder with --out.")
+    model_dir.check_destination(out, overwrite)
+    return out
+
+
+def run_plan(
+    plan: Plan, out: Path, overwrite: bool, resume: bool, remarks: Sequence[str] = (), request: str | None = None
+) -> ModelDirectory:
+    """Train, export, score the exported file, write the report, and only then let ``out`` appear.
+
+    Args:
+        remarks: What the user has been told already. It goes into the report too.
+        request: The text from which the step can be resumed with no arguments.
+    """
+    snippet = _snippet(plan, out)
+    if resume and model_dir.is_made_from(out, plan.record.fingerprint):
+        note(f"{out} is already finished.")
+        with occupying(plan.work, out), first_process() as first:
+            if first:
+                _tidy(plan.work, out)
+        return ModelDirectory(out, Manifest.read(out), snippet)
+    model_dir.check_destination(out, overwrite)
+    summary = _announce(plan, resume)
+    with occupying(plan.work, out):
+        with first_process() as first:
+            if first:
+                _begin(plan, out, overwrite, resume, request)
+        trained, findings = label_and_train(plan)
+        with first_process() as first:
+            if first:
+                with model_dir.publishing(out, overwrite) as staged:
+                    assessed = assess(plan, export(plan, trained, staged), trained.method_state)
+                    record = replace(assessed.record, findings=assessed.record.findings | findings)
+                    manifest = replace(plan.manifest, history=(*plan.manifest.history[:-1], record))
+                    manifest.write(staged)
+                    tables = [*step_tables(manifest), history_table(manifest)]
+                    pictures = assessed.pictures | {"Loss": loss_curves(trained.losses)}
+                    write_page(staged / model_dir.REPORT, out.name, [*summary, *remarks], tables, pictures, snippet)
+                _tidy(plan.work, out)
+    return ModelDirectory(out, Manifest.read(out), snippet)
+
+
+def _announce(plan: Plan, resume: bool) -> list[str]:
+    """Say what the step will do. Whatever refuses it here leaves the work folder as it was."""
+    if resume:
+        check_resumable(plan)
+    summary = describe(plan)
+    note("\n".join(summary))
+    with first_process() as first:
+        if first and plan.old and (survey := plan.task.survey(plan.old, plan.train, plan.framing)):
+            note("\n".join(survey))
+            summary += survey
+    return summary
+
+
+def _begin(plan: Plan, out: Path, overwrite: bool, resume: bool, request: str | None) -> None:
+    """An earlier run's checkpoints go before its request does, so that the two never disagree."""
+    model_dir.restore_replaced(out)
+    model_dir.check_destination(out, overwrite)
+    if not resume:
+        start_afresh(plan.work)
+        forget_labelling(plan.work)
+    if request:
+        write_whole(plan.work / REQUEST, request)
+
+
+def _tidy(work: Path, out: Path) -> None:
+    model_dir.remove_replaced(out)
+    remove_checkpoints(work)
+    forget_labelling(work)
+    (work / REQUEST).unlink(missing_ok=True)
+
+
+def _snippet(plan: Plan, out: Path) -> str:
+    model = Model(plan.task, out / model_dir.CONFIG, out / model_dir.WEIGHTS, plan.manifest)
+    return "\n".join(
+        plan.task.snippet(model, plan.framing, plan.train.images[0].path, bool(conversion_notes(plan.manifest)))
+    )

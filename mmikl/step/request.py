@@ -1,0 +1,74 @@
+"""Runs a step from its arguments, which a command, a Python call or a short config gives."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from mmikl.annotations.options import AnyPath
+from mmikl.core.config_text import config_text
+from mmikl.core.console import collected_notes
+from mmikl.core.label_files import open_labels, open_validation
+from mmikl.core.model_dir import work_dir
+from mmikl.errors import InputError
+from mmikl.labelling.job import open_unlabelled
+from mmikl.openmmlab.scope import choose_device, join_processes
+from mmikl.step.plan import MODEL_LABELS, TRAIN_LABELS, VAL_LABELS, Plan, plan_step
+from mmikl.step.publish import ModelDirectory, destination, run_plan
+from mmikl.tasks.model_loading import open_model
+from mmikl.tasks.options import StepOptions
+from mmikl.tasks.task import ConfigData, Model
+
+_LABEL_FILES = ("labels", "val", "head_boxes", "boxes", "predictions")
+_PATHS = (*_LABEL_FILES, "model", "weights", "images", "val_images", "unlabelled", "detector", "detector_weights")
+
+
+def run_request(step: Mapping[str, Any], out: Path, overwrite: bool, resume: bool) -> ModelDirectory:
+    """Run one step from its arguments: a short config's ``step``, or those of :func:`train` or :func:`add`."""
+    step = portable(step)
+    start, options = open_request(step)
+    out = destination(out, overwrite or resume, start if isinstance(start, Model) else None)
+    _refuse_rewritten_files(step, work_dir(out))
+    join_processes(choose_device(options.device))
+    with collected_notes() as remarks:
+        plan = plan_request(start, step["labels"], options, work_dir(out))
+    return run_plan(plan, out, overwrite, resume, remarks, config_text(dict(step=step, overwrite=overwrite)))
+
+
+def _refuse_rewritten_files(step: Mapping[str, Any], work: Path) -> None:
+    rewritten = {work / name for name in (TRAIN_LABELS, VAL_LABELS, *([MODEL_LABELS] if "unlabelled" in step else []))}
+    for path in (step[key] for key in _LABEL_FILES if key in step):
+        if Path(path).resolve() in rewritten:
+            raise InputError(f"This run would write over {path}. Copy it elsewhere, or choose another --out.")
+
+
+def portable(step: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that are not at their defaults, with paths that hold from any folder."""
+    defaults = asdict(StepOptions())
+    given = {
+        key: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for key, value in step.items()
+        if value is not None and (key not in defaults or value != defaults[key])
+    }
+    if "labels" not in given:
+        raise InputError("A step needs its labels: step = dict(labels=FILE, ...).")
+    files = [key for key in (*_PATHS, "arch") if isinstance(given.get(key), str) and Path(given[key]).exists()]
+    return given | {
+        key: str(Path(given[key]).absolute()) for key in files if key != "arch" or given[key].endswith(".py")
+    }
+
+
+def open_request(step: Mapping[str, Any]) -> tuple[Model | ConfigData | str | None, StepOptions]:
+    """What the step starts from, and its options."""
+    if "model" not in step:
+        return step.get("arch"), StepOptions.of({k: v for k, v in step.items() if k not in ("labels", "arch")})
+    own = ("labels", "model", "weights")
+    options = StepOptions.of({key: value for key, value in step.items() if key not in own})
+    return open_model(step["model"], step.get("weights"), options.trust_weights), options
+
+
+def plan_request(start: Model | ConfigData | str | None, labels: AnyPath, options: StepOptions, work: Path) -> Plan:
+    training = open_labels(labels, options.for_training_file)
+    val = open_validation(options.val, options.val_images, options) if options.val else None
+    return plan_step(start, training, val, options, work, open_unlabelled(options))

@@ -1,0 +1,94 @@
+"""Opens what the user names: models and architectures."""
+
+from pathlib import Path
+
+import torch
+
+from mmikl.annotations.options import AnyPath
+from mmikl.annotations.records import Labels
+from mmikl.core import model_dir
+from mmikl.core.checkpoint import read_checkpoint
+from mmikl.core.config_text import read_config
+from mmikl.core.forms import misfits
+from mmikl.errors import InputError, listing
+from mmikl.networks.branches import is_branched
+from mmikl.networks.config_checks import check_test_pipeline, refuse_older_config
+from mmikl.openmmlab.scope import host_scope
+from mmikl.tasks.options import FramingOptions
+from mmikl.tasks.task import ConfigData, Framing, Model, Task, all_tasks
+
+
+def open_model(
+    model: AnyPath, weights: AnyPath | None = None, trusted: bool = False, scope: str | None = None
+) -> Model:
+    """A model directory, or a stock config with its weights. ``scope`` is taken for a config that names none."""
+    path = Path(model)
+    if path.is_dir():
+        if weights is not None:
+            raise InputError(f"{path} is a folder, and --weights goes with a config file. Leave one of them out.")
+        return _open_directory(path.absolute())
+    if not path.is_file() and "::" not in str(model):
+        raise InputError(f"{model}: no such model directory or config file.")
+    if path.suffix != ".py":
+        raise InputError(f"{model} is not a model directory or a config. Pass CONFIG.py --weights FILE.")
+    if weights is None:
+        raise InputError(f"{model} is a config. Name its checkpoint with --weights FILE.")
+    config: ConfigData = {"default_scope": scope, **read_config(path)}
+    task = task_of_config(config, str(model))
+    if is_branched(config["model"]):
+        raise InputError(f"{model} has several branches, and its labels are in mmikl.json. Pass the folder itself.")
+    checkpoint = read_checkpoint(Path(weights), trusted)
+    with host_scope(task.scope):
+        manifest = task.stock_manifest(config, checkpoint, str(model))
+    return Model(task, path.absolute() if path.is_file() else path, Path(weights).absolute(), manifest, None, trusted)
+
+
+def _open_directory(folder: Path) -> Model:
+    manifest = model_dir.Manifest.read(folder)
+    task = all_tasks().get(manifest.task)
+    if task is None:
+        raise InputError(f"{folder} holds a {manifest.task} model, which this mmikl cannot use. Upgrade mmikl.")
+    if wrong := misfits(manifest.traits, task.trait_forms):
+        raise model_dir.damaged(folder, f"the trait {listing(wrong)}")
+    config = folder / model_dir.CONFIG
+    task_of_config(read_config(config), str(config))  # a damaged one gets a clear message
+    state = folder / model_dir.METHOD_STATE
+    return Model(task, config, folder / model_dir.WEIGHTS, manifest, state if state.exists() else None)
+
+
+def open_framing(options: FramingOptions, device: torch.device) -> Framing:
+    if options.detector is None:
+        if options.detector_weights or options.detector_class:
+            raise InputError("--detector-weights and --detector-class go with --detector MODEL.")
+        return Framing(trust_boxes=options.trust_boxes, device=device)
+    if Path(options.detector).suffix == ".py" and options.detector_weights is None:
+        raise InputError(f"{options.detector} is a config. Name its checkpoint with --detector-weights FILE.")
+    scope = next(task.scope for task in all_tasks().values() if task.finds_boxes)
+    detector = open_model(options.detector, options.detector_weights, options.trust_weights, scope)
+    if not detector.task.finds_boxes:
+        raise InputError(f"--detector {options.detector} is a model of {detector.task.nouns}, and finds no boxes.")
+    return Framing(detector, options.detector_class, options.trust_boxes, device)
+
+
+def task_of_config(config: ConfigData, source: str) -> Task:
+    """The task that can teach the config's model."""
+    tasks = all_tasks().values()
+    refuse_older_config(config, source)
+    for task in tasks:
+        if "model" in config and config.get("default_scope") == task.scope:
+            task.check_config(config, source)
+            check_test_pipeline(config, source)
+            return task
+    scopes = " or ".join(repr(task.scope) for task in tasks)
+    raise InputError(f"{source} is not a config that mmikl can use: it needs a model, and default_scope = {scopes}.")
+
+
+def task_of_labels(labels: Labels, *requests: object) -> Task:
+    """``requests`` are the names of a preset and of a method, either of which may ask for a task."""
+    usual = [task for task in all_tasks().values() if not task.on_request]
+    names = {name.lower() for name in requests if isinstance(name, str)}.difference(*(task.methods for task in usual))
+    tasks = [task for task in all_tasks().values() if task.on_request and names & {task.name, *task.methods}] or usual
+    for task in tasks:
+        if task.fits_labels(labels):
+            return task
+    raise InputError(f"{labels.source} has no {' or '.join(task.nouns for task in tasks)} to learn.")
