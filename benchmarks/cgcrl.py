@@ -24,12 +24,13 @@ from mmikl.annotations.records import Labels, Point
 from mmikl.cgcrl.pictures import OVERSAMPLING
 from mmikl.cli.exits import reporting_errors
 from mmikl.core.label_files import open_labels
+from mmikl.core.model_dir import Model
 from mmikl.core.splits import cropped
 from mmikl.networks.building import load_network
-from mmikl.openmmlab.scope import choose_device
+from mmikl.openmmlab.devices import choose_device
 from mmikl.report.tables import Table, cell
 from mmikl.tasks.model_loading import open_model
-from mmikl.tasks.task import Model
+from mmikl.tasks.task import task_of
 
 CROP = (0.5, 0.7)
 METHODS = {
@@ -131,7 +132,7 @@ def main() -> None:
         return [name, *map(cell, [*means, fmean(both), median(both), auroc(parts, predict(model, parts))])]
 
     def walked(model: Model, labels: Labels) -> Labels:
-        return model.task.predict(model, labels, choose_device(None))
+        return task_of(model).evaluation.predict(model, labels, choose_device(None))
 
     models = {method: trained(method) for method in args.methods or METHODS[args.protocol]}
     rows = [row(name, model, walked) for name, model in {"first": trained("first"), **models}.items()]

@@ -16,14 +16,16 @@ from mmikl.cli.exits import reporting_errors
 from mmikl.core.label_files import open_labels
 from mmikl.core.point_scoring import score_keypoints
 from mmikl.core.splits import few_shots, sample_of
-from mmikl.openmmlab.scope import choose_device
+from mmikl.openmmlab.devices import choose_device
 from mmikl.pose.lowshot import Labeller
 from mmikl.pose.lowshot.chain import located, scene_of
 from mmikl.pose.lowshot.tables import point_table, points_of
 from mmikl.registry import LABELLERS
 from mmikl.report.tables import Table, cell
+from mmikl.tasks.data import Framing
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.options import StepOptions
+from mmikl.tasks.task import task_of
 
 SHOTS, DRAWS, MOST_IMAGES = (1, 5, 10), 3, 100
 
@@ -37,7 +39,9 @@ def main() -> None:
     args = parser.parse_args()
     run = Run(BENCHMARKS[args.benchmark], args.data, args.out, seed=0)
     old = open_model(run.models("first")[0])
-    labels = old.task.usable(open_labels(run.out / "step1.json", StepOptions(images=run.images)), old)
+    labels = task_of(old).data.usable(
+        open_labels(run.out / "step1.json", StepOptions(images=run.images)), old, Framing()
+    )
     labels = sample_of(labels, MOST_IMAGES)
     scene = scene_of(labels, labels.names, None, old, choose_device(None))
     truth = point_table([instance for _, instance in labels.instances()], labels.names)

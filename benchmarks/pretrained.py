@@ -26,9 +26,11 @@ from mmikl.cli.exits import reporting_errors
 from mmikl.cli.options import settings
 from mmikl.core.scores import Scores
 from mmikl.formats.coco import to_coco
-from mmikl.openmmlab.scope import choose_device
+from mmikl.openmmlab.devices import choose_device
 from mmikl.report.tables import Table
+from mmikl.tasks.data import Framing
 from mmikl.tasks.model_loading import open_model
+from mmikl.tasks.task import task_of
 
 UNLABELLED = 300
 AS_COCO = dict(
@@ -124,9 +126,9 @@ class Course:
 
     def scored(self, model: Path, data: str) -> tuple[Scores, Labels]:
         opened = open_model(model, self.weights if model == self.config else None)
-        truth = opened.task.usable(self.split(data, tested=True), opened)
-        predicted = opened.task.predict(opened, truth, choose_device(None))
-        return opened.task.score(truth, predicted, "PCK@0.1" if truth.keypoints else "AP50"), predicted
+        truth = task_of(opened).data.usable(self.split(data, tested=True), opened, Framing())
+        predicted = task_of(opened).evaluation.predict(opened, truth, choose_device(None))
+        return task_of(opened).evaluation.score(truth, predicted, "PCK@0.1" if truth.keypoints else "AP50"), predicted
 
     def measured(self, method: str, more: dict[str, Any]) -> dict[str, Any]:
         model, seconds = (self.config, None) if method == "before" else self.taught(method, more)

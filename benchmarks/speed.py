@@ -32,8 +32,8 @@ from mmengine.runner import Runner
 
 import mmikl
 from mmikl.core.config_text import read_config, with_overrides
-from mmikl.openmmlab.scope import choose_device
-from mmikl.registry import short_type
+from mmikl.openmmlab.devices import choose_device
+from mmikl.registry import type_name
 from mmikl.step.allocator import reusing_memory
 from mmikl.step.train import running
 from mmikl.tasks.model_loading import open_model
@@ -165,7 +165,7 @@ def make_configs(subject: Subject, methods: list[str], args: argparse.Namespace,
     for method in methods:
         name = task.default_method if method in DEFAULTS else method.partition("-")[0]
         parts = [
-            dict(part) for part in task.methods[name] if method not in DEFAULTS or short_type(part) in DEFAULTS[method]
+            dict(part) for part in task.methods[name] if method not in DEFAULTS or type_name(part) in DEFAULTS[method]
         ]
         if method == "gda":  # so that the second backward pass runs even where this teacher finds no old object
             parts = [parts[0], {**parts[1], "split_rpn": True}]

@@ -26,17 +26,18 @@ METHODS = Registry("method", scope="mmikl", locations=["mmikl.methods", *_TASKS]
 HEAD_ADAPTERS = Registry("head adapter", scope="mmikl", locations=_TASKS)
 #: Subclasses of :class:`mmikl.pose.Labeller`.
 LABELLERS = Registry("labeller", scope="mmikl", locations=["mmikl.pose"])
-#: Internal: subclasses of :class:`mmikl.tasks.task.Task`.
+#: Internal: functions that return a :class:`mmikl.tasks.task.Task`.
 TASKS = Registry("task", scope="mmikl", locations=_TASKS)
 
 
-def short_type(config: Mapping[str, Any]) -> str:
-    return str(config.get("type")).removeprefix("mmikl.")
+def type_name(config: Any) -> str:
+    """The ``type`` of a part of a config, without its scope."""
+    return str(config.get("type")).rpartition(".")[2] if isinstance(config, Mapping) else type(config).__name__
 
 
-def built(table: Registry, config: Mapping[str, Any]) -> Any:
+def build(table: Registry, config: Mapping[str, Any]) -> Any:
     """An entry, built with options that are the user's."""
     try:
         return table.build(dict(config))
     except (TypeError, ValueError) as error:
-        raise InputError(f"The options of {short_type(config)} are wrong: {error}") from error
+        raise InputError(f"The options of {type_name(config)} are wrong: {error}") from error

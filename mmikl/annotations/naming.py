@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mmikl.annotations.files import read_lines
 from mmikl.annotations.options import AnyPath
-from mmikl.annotations.records import Instance, Labels
+from mmikl.annotations.records import ImageRecord, Instance, Labels
 from mmikl.annotations.skeletons import are_numbers, distinct
 from mmikl.errors import InputError, listing
 
@@ -141,13 +141,18 @@ def _mapped(labels: Labels, keypoints: Mapping[str, str], categories: Mapping[st
         points = {new(name): point for name, point in instance.points.items()}
         return replace(instance, category=categories.get(instance.category, instance.category), points=points)
 
+    def renamed_in(image: ImageRecord) -> ImageRecord:
+        names = keypoints if labels.keypoints else categories
+        searched = image.searched and frozenset(names.get(name, name) for name in image.searched)
+        return replace(image, instances=tuple(map(rename, image.instances)), searched=searched)
+
     own: dict[str, tuple[str, ...]] = {}
     for category, names in labels.own_keypoints.items():
         merged = categories.get(category, category)
         own[merged] = tuple(dict.fromkeys([*own.get(merged, ()), *map(new, names)]))
     return replace(
         labels,
-        images=tuple(replace(image, instances=tuple(map(rename, image.instances))) for image in labels.images),
+        images=tuple(map(renamed_in, labels.images)),
         categories=tuple(dict.fromkeys(categories.get(name, name) for name in labels.categories)),
         keypoints=tuple(dict.fromkeys(map(new, labels.keypoints))),
         skeleton=tuple((new(a), new(b)) for a, b in labels.skeleton if new(a) != new(b)),

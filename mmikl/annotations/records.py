@@ -92,6 +92,12 @@ class ImageRecord:
     implied: bool = field(default=False, compare=False)
     #: What it shows, once it has been opened with its labels.
     look: Look | None = field(default=None, compare=False, repr=False)
+    #: The labels that someone has looked for in it, or None for all of its set's. Among those, what is not marked
+    #: is not there. Of any other label nothing is known.
+    searched: frozenset[str] | None = None
+
+    def was_searched_for(self, name: str) -> bool:
+        return self.searched is None or name in self.searched
 
     @property
     def names(self) -> set[str]:

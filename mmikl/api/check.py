@@ -8,18 +8,20 @@ from typing import Any
 from mmikl.annotations.options import AnyPath
 from mmikl.annotations.records import Labels
 from mmikl.core.console import collected_notes, note
-from mmikl.core.label_files import open_validation, survey_labels
+from mmikl.core.label_files import survey_labels
 from mmikl.core.label_space import LabelSpace
+from mmikl.core.model_dir import Model
 from mmikl.errors import InputError
-from mmikl.labelling.job import open_unlabelled
+from mmikl.networks.pipelines import trains_flipped
 from mmikl.report.overlays import Cell, cases, overlay_grid
 from mmikl.step.data import grown_space
-from mmikl.step.description import describe
+from mmikl.step.description import describe, surveyed
 from mmikl.step.plan import Plan, plan_step
+from mmikl.step.sources import with_companions
 from mmikl.step.train import try_out
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.options import StepOptions
-from mmikl.tasks.task import Model
+from mmikl.tasks.task import task_of
 
 _SAMPLES = 4
 _PICTURE = "samples.png"
@@ -70,14 +72,14 @@ def check(
     )
     with collected_notes(quietly=True) as notes:
         read, missing = survey_labels(labels, settings.for_training_file)
-        if old and old.task.finds_boxes:
-            read = replace(read.only(()), skeleton=()) if read.keypoints else read
+        if old and read.keypoints and not task_of(old).data.fits(read):  # a detector takes only their boxes
+            read = replace(read.only(()), skeleton=())
         result, plan = _counted(read, missing, old), None
         try:
             space = grown_space(old, read, settings)
             result = replace(result, flip_pairs=[pair for pair in space.flip_pairs if set(pair) & set(space.new)])
             if plan := _plan(old or arch, read, missing, settings):
-                notes += [*describe(plan)[1:], *(plan.task.survey(old, plan.train, plan.framing) if old else ())]
+                notes += [*describe(plan)[1:], *surveyed(plan)]
         except InputError as error:
             result = replace(result, refusal=str(error))
     result = replace(result, notes=list(dict.fromkeys(notes)))
@@ -86,7 +88,7 @@ def check(
         raise InputError(f"--out {out} has a {_PICTURE} that is among the images. Name another folder.")
     if out is not None and any(image.instances for image in present.images):
         drawn = plan.manifest.labels if plan else LabelSpace().grow(read.names)
-        result = replace(result, picture=_draw(plan.train if plan else present, drawn, plan, Path(out)))
+        result = replace(result, picture=_draw(plan.data.train if plan else present, drawn, plan, Path(out)))
     return result
 
 
@@ -106,8 +108,7 @@ def _plan(start: Model | str | None, read: Labels, missing: list[Path], options:
     if present.labelled_names != read.labelled_names or not present.labelled_names:
         note("Too few of the images are there to plan the step.")
         return None
-    val = open_validation(options.val, options.val_images, options) if options.val else None
-    plan = plan_step(start, present, val, options, Path("step.work").absolute(), open_unlabelled(options))
+    plan = plan_step(start, with_companions(present, options), options, Path("step.work").absolute())
     try_out(plan)
     return plan
 
@@ -116,7 +117,7 @@ def _draw(labels: Labels, space: LabelSpace, plan: Plan | None, out: Path) -> Pa
     marked = [case for case in cases(labels) if not labels.marked_in(case).isdisjoint(labels.names)]
     shown = marked[:: max(1, len(marked) // _SAMPLES)][:_SAMPLES]
     rows = {"as labelled": [Cell(case, case.name[-32:]) for case in shown]}
-    if plan and plan.flips:
+    if plan and trains_flipped(plan.config):
         rows["flipped in training"] = [Cell(case, mirrored=True) for case in shown]
     out.mkdir(parents=True, exist_ok=True)
     (out / _PICTURE).write_bytes(overlay_grid(rows, space))

@@ -8,18 +8,18 @@ from typing import Any
 
 from mmikl.annotations.options import AnyPath
 from mmikl.api.scripts import with_cfg_options
-from mmikl.core.config_text import read_config
+from mmikl.core.config_text import ConfigData, read_config
 from mmikl.core.model_dir import MANIFEST
 from mmikl.errors import InputError
-from mmikl.openmmlab.scope import choose_device, join_processes
+from mmikl.openmmlab.devices import choose_device
+from mmikl.openmmlab.ranks import join_processes
 from mmikl.protocols.data import open_data
 from mmikl.protocols.protocol import Protocol
 from mmikl.protocols.report import Comparison, publish
 from mmikl.protocols.runs import ProtocolResult, run_steps
 from mmikl.protocols.sweeps import Sweep, sweep_weight
-from mmikl.registry import short_type
+from mmikl.registry import type_name
 from mmikl.step.method_specs import observers
-from mmikl.tasks.task import ConfigData
 
 
 def compare(
@@ -48,10 +48,10 @@ def compare(
     join_processes(choose_device(protocol.step.device))
     data = open_data(protocol.settings)
     chosen, task = {method: protocol.with_method(method) for method in methods}, protocol.task(data.everything)
-    watching = {short_type(part) for part in observers(part for each in chosen.values() for part in each.parts(task))}
+    watching = {type_name(part) for part in observers(part for each in chosen.values() for part in each.parts(task))}
 
     def run(seed: int, each: Protocol) -> ProtocolResult:
-        place, own = folder / f"seed{seed}", {*map(short_type, observers(each.parts(task)))}
+        place, own = folder / f"seed{seed}", {*map(type_name, observers(each.parts(task)))}
         shared = next((earlier for earlier in _watched_so_far(place) if own <= earlier), watching)
         settings = {**each.settings, "observers": [*each.settings.get("observers", ()), *shared]}
         return run_steps(replace(each, settings=settings).with_seed(seed), data, place, overwrite, resume=True)

@@ -11,10 +11,11 @@ from mmikl.core.console import note
 from mmikl.core.label_files import open_labels
 from mmikl.core.scores import Scores
 from mmikl.errors import InputError
-from mmikl.openmmlab.scope import choose_device
+from mmikl.openmmlab.devices import choose_device
 from mmikl.report.page import write_page
 from mmikl.report.pictures import picture_grid
 from mmikl.report.tables import Table, comparison_table
+from mmikl.tasks.data import Framing
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.task import all_tasks
 
@@ -35,7 +36,7 @@ class DemoResult:
 
 def demo(task: str = "pose", out: AnyPath = "mmikl-demo", *, device: str | None = None) -> DemoResult:
     """Draw a data set, train a first model, and add labels to it with and without protection. Downloads nothing."""
-    tasks, out = {name: kind for name, kind in all_tasks().items() if not kind.on_request}, Path(out)
+    tasks, out = {name: kind for name, kind in all_tasks().items() if kind.demo}, Path(out)
     if task not in tasks:
         raise InputError(f"There is no demo {task!r}. There are: {', '.join(tasks)}.")
     if out.exists() and not (out / _MARKER).exists() and (out.is_file() or any(out.iterdir())):
@@ -44,6 +45,7 @@ def demo(task: str = "pose", out: AnyPath = "mmikl-demo", *, device: str | None 
     (out / _MARKER).touch()
 
     kind = tasks[task]
+    assert kind.demo is not None
     data = kind.demo(out / "data")
     note("\n1. A first model")
     first = train(data.first, out / "first", arch=data.arch, overwrite=True, device=device, **data.first_options)
@@ -56,13 +58,15 @@ def demo(task: str = "pose", out: AnyPath = "mmikl-demo", *, device: str | None 
         models[method] = open_model(grown)
 
     labels = models[data.method].labels
-    truth = kind.usable(open_labels(data.test, LabelOptions()), models[data.method])
-    predicted = {name: kind.predict(model, truth, choose_device(device)) for name, model in models.items()}
-    scores = {name: kind.score(truth, each, data.first_options.get("measure")) for name, each in predicted.items()}
+    truth = kind.data.usable(open_labels(data.test, LabelOptions()), models[data.method], Framing())
+    predicted = {name: kind.evaluation.predict(model, truth, choose_device(device)) for name, model in models.items()}
+    scores = {
+        name: kind.evaluation.score(truth, each, data.first_options.get("measure")) for name, each in predicted.items()
+    }
     colours = {name: _OLD_COLOUR if name in labels.old else _NEW_COLOUR for name in labels.names}
     rows = {
         name: [
-            kind.draw(image, replace(model.labels, colours=colours), CONFIDENT)
+            kind.evaluation.draw(image, replace(model.labels, colours=colours), CONFIDENT)
             for image in predicted[name].images[:_SHOWN]
         ]
         for name, model in models.items()

@@ -9,10 +9,11 @@ from mmikl.core.label_files import open_labels, true_labels
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.scores import Scores
 from mmikl.errors import listing
-from mmikl.openmmlab.scope import choose_device
+from mmikl.openmmlab.devices import choose_device
 from mmikl.tasks.model_loading import open_framing, open_model
 from mmikl.tasks.options import FramingOptions
 from mmikl.tasks.scoring import score_model
+from mmikl.tasks.task import task_of
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def evaluate(
     earlier = open_model(against, against_weights, trust_weights) if against else None
     settings = FramingOptions.of(options | dict(trust_weights=trust_weights))
     framing = open_framing(settings, choose_device(device))
-    truth = opened.task.usable(true_labels(open_labels(labels, settings)), opened, framing)
+    truth = task_of(opened).data.usable(true_labels(open_labels(labels, settings)), opened, framing)
     unknown = [name for name in truth.labelled_names if name not in opened.labels.names]
     scores = score_model(opened, truth, measure, device)
     if unknown:

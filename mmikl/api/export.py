@@ -7,6 +7,7 @@ from mmikl.annotations.options import AnyPath
 from mmikl.core.writing import write_whole
 from mmikl.errors import InputError
 from mmikl.tasks.model_loading import open_model
+from mmikl.tasks.task import task_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,10 @@ def export(
     path = Path(onnx) if onnx else opened.weights.with_suffix(".onnx")
     if path.suffix.lower() != ".onnx" or path.is_dir():
         raise InputError(f"{path} is not the name of an ONNX file. Give one that ends in .onnx.")
-    contents, gap = opened.task.to_onnx(opened)
+    task = task_of(opened)
+    if task.to_onnx is None:
+        raise InputError(f"A model of {task.nouns} has no ONNX form in mmikl. docs/model-directory.md has other ways.")
+    contents, gap = task.to_onnx(opened)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, contents)
     return Export(path, gap)

@@ -7,7 +7,7 @@ from typing import Any
 
 from mmikl.annotations.options import AnyPath
 from mmikl.openmmlab import stand_ins
-from mmikl.openmmlab.scope import choose_device
+from mmikl.openmmlab.devices import choose_device
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.task import all_tasks
 from mmikl.version import __version__
@@ -21,7 +21,7 @@ def info(
     """A model's ``task``, ``labels`` and ``history``; with no model, the versions, device and stand-ins in use."""
     if model is not None:
         return asdict(open_model(model, weights, trust_weights).manifest)
-    methods = {name: list(task.methods) for name, task in all_tasks().items()}  # this imports the hosts
+    methods = {name: list(task.architecture.methods) for name, task in all_tasks().items()}  # this imports the hosts
     versions = {name: str(import_module(name).__version__) for name in _LIBRARIES}
     return dict(
         versions=dict(mmikl=__version__, python=platform.python_version(), **versions),

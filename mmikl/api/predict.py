@@ -11,13 +11,14 @@ from mmikl.annotations.records import CONFIDENT, ImageRecord, Labels
 from mmikl.core.console import note, track
 from mmikl.core.images import unlabelled_images
 from mmikl.core.label_files import boxes_among
+from mmikl.core.model_dir import Model
 from mmikl.core.video import write_video
 from mmikl.errors import InputError
 from mmikl.formats.coco import to_coco
-from mmikl.openmmlab.scope import choose_device
+from mmikl.openmmlab.devices import choose_device
 from mmikl.tasks.model_loading import open_framing, open_model
 from mmikl.tasks.options import FramingOptions
-from mmikl.tasks.task import Model
+from mmikl.tasks.task import task_of
 
 
 def predict(
@@ -44,19 +45,19 @@ def predict(
         out: A folder to draw the predictions into.
         paths: Draw there how a landmark agent came to each point.
     """
-    if boxes and detector:
-        raise InputError("--boxes and --detector both give the instances. Leave one of them out.")
     if paths and out is None:
         raise InputError("--paths are drawn, so they need --out DIR.")
     opened, source = open_model(model, weights, trust_weights), Path(images)
     finding = FramingOptions(
         detector=detector, detector_weights=detector_weights, detector_class=detector_class, trust_weights=trust_weights
     )
-    framing, pictures = open_framing(finding, choose_device(device)), unlabelled_images(source, spacing, skipping=True)
+    framing = open_framing(finding, choose_device(device), boxes)
+    pictures = unlabelled_images(source, spacing, skipping=True)
     if out is not None:
         _check_drawing_folder(Path(out), source, pictures)
     given = boxes_among(Path(boxes), pictures, source if source.is_dir() else source.parent) if boxes else None
-    predicted = opened.task.predict(opened, opened.task.regions(opened, pictures, given, framing), framing.device)
+    task = task_of(opened)
+    predicted = task.evaluation.predict(opened, task.data.regions(opened, pictures, given, framing), framing.device)
     if out is not None:
         if paths and not any(instance.paths for _, instance in predicted.instances()):
             note("Only a landmark agent has paths to draw.")
@@ -84,8 +85,8 @@ def _check_drawing_folder(out: Path, source: Path, pictures: Labels) -> None:
 
 
 def _draw(model: Model, predicted: Labels, out: Path) -> None:
-    images = predicted.images
-    drawings = (model.task.draw(image, model.labels, CONFIDENT) for image in track(images, "Drawing", len(images)))
+    images, draw = predicted.images, task_of(model).evaluation.draw
+    drawings = (draw(image, model.labels, CONFIDENT) for image in track(images, "Drawing", len(images)))
     out.mkdir(parents=True, exist_ok=True)
     if images[0].video_frame is not None:
         write_video(out / _drawing_name(images[0]), drawings, like=images[0].path)

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from mmikl.annotations.options import AnyPath
-from mmikl.core.config_text import read_config
-from mmikl.openmmlab.scope import choose_device, join_processes
+from mmikl.core.config_text import ConfigData, read_config
+from mmikl.openmmlab.devices import choose_device
+from mmikl.openmmlab.ranks import join_processes
 from mmikl.protocols.data import open_data
 from mmikl.protocols.protocol import Protocol
 from mmikl.protocols.runs import ProtocolResult, run_steps
-from mmikl.tasks.task import ConfigData
 
 
 def run_protocol(

@@ -13,12 +13,13 @@ from mmikl.api.evaluate import Evaluation
 from mmikl.api.run_protocol import run_protocol
 from mmikl.core import model_dir
 from mmikl.core.checkpoint import SAVE_ANEW, load_weights, read_checkpoint
-from mmikl.core.config_text import read_config, with_overrides
+from mmikl.core.config_text import ConfigData, read_config, with_overrides
 from mmikl.core.console import note
 from mmikl.core.label_files import open_validation
 from mmikl.errors import InputError
 from mmikl.networks.building import without_pretraining
-from mmikl.openmmlab.scope import check_amp, choose_device, join_processes
+from mmikl.openmmlab.devices import check_amp, choose_device
+from mmikl.openmmlab.ranks import join_processes
 from mmikl.protocols.runs import score_on_protocol
 from mmikl.report.tables import Table, score_table, step_tables, transfer_table
 from mmikl.step.hooks import bare_model
@@ -27,7 +28,7 @@ from mmikl.step.train import running
 from mmikl.tasks.model_loading import open_framing, open_model
 from mmikl.tasks.options import StepOptions
 from mmikl.tasks.scoring import score_model
-from mmikl.tasks.task import ConfigData
+from mmikl.tasks.task import task_of
 
 _OWN_SECTIONS = ("protocol", "step", "first_step", "variants")
 
@@ -123,7 +124,7 @@ def test_config(
     model = open_model(folder)
     options = StepOptions.of({key: value for key, value in step.items() if key in StepOptions.__dataclass_fields__})
     framing = open_framing(options, choose_device(options.device))
-    truth = model.task.usable(open_validation(step["val"], options.val_images, options), model, framing)
+    truth = task_of(model).data.usable(open_validation(step["val"], options.val_images, options), model, framing)
     scored = Evaluation(model.labels, score_model(model, truth, options.measure, options.device))
     return score_table(str(folder), scored.scores, scored.labels), scored.to_json()
 

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from mmikl.annotations.options import AnyPath
+from mmikl.core.config_text import ConfigData
 from mmikl.step.publish import ModelDirectory
 from mmikl.step.request import run_request
-from mmikl.tasks.task import ConfigData
 
 
 def train(

@@ -13,7 +13,7 @@ from mmikl.cgcrl.learner import IncrementalLandmarkAgent
 from mmikl.cgcrl.library import PromptLibrary
 from mmikl.cgcrl.memory import ReplayMemory
 from mmikl.cgcrl.network import CgMtQ
-from mmikl.cgcrl.task import AgentTask  # noqa: F401  # registered, and not public
+from mmikl.cgcrl.task import landmark_agents  # noqa: F401  # registered, and not public
 
 __all__ = [
     "CMRM",

@@ -6,7 +6,7 @@ from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.cgcrl.agent import PRESENT
 from mmikl.cgcrl.pictures import View
 from mmikl.core.console import note
-from mmikl.core.point_labels import pointed
+from mmikl.core.point_labels import with_keypoints
 from mmikl.errors import InputError, listing
 
 _MARGIN, _LEAST_MARGIN = 0.25, 8
@@ -14,7 +14,7 @@ _MARGIN, _LEAST_MARGIN = 0.25, 8
 
 def usable_instances(labels: Labels) -> Labels:
     """The instances that have landmarks, each with a box. Landmarks outside it are reported."""
-    labels = with_views(pointed(_without_absent(labels)))
+    labels = with_views(with_keypoints(_without_absent(labels)))
     strays = [
         f"{name} of {instance.origin}"
         for image, instance in labels.instances()

@@ -17,6 +17,8 @@ from mmengine.utils import get_installed_path
 from mmikl.core.config_styles import is_pure_python, with_named_types
 from mmikl.errors import InputError, SetupError, first_line
 
+ConfigData = dict[str, Any]
+
 _WIDTH = 100
 
 

@@ -8,7 +8,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from mmikl.errors import InputError, listing
 
@@ -126,13 +125,3 @@ class LabelSpace:
         """For each of ``names`` that differs from one of these labels only in case or separators, that label."""
         known = {_bare(name): name for name in self.names}
         return {name: known[_bare(name)] for name in names if name not in self.names and _bare(name) in known}
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> LabelSpace:
-        return cls(
-            steps=tuple(map(tuple, stored["steps"])),
-            flip_pairs=tuple(map(tuple, stored["flip_pairs"])),
-            skeleton=tuple(map(tuple, stored["skeleton"])),
-            colours={name: tuple(colour) for name, colour in stored["colours"].items()},
-            sigmas=dict(stored["sigmas"]),
-        )

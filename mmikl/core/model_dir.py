@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
-from mmikl.core.forms import misfits
+from mmikl.core.forms import as_form
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.pixels import CONVERSIONS
 from mmikl.core.scores import Scores
@@ -27,26 +27,6 @@ MANIFEST = "mmikl.json"
 METHOD_STATE = "method_state.pth"
 REPORT = "report.html"
 _OURS = (CONFIG, WEIGHTS, MANIFEST, METHOD_STATE, REPORT, "model.onnx", "__pycache__", ".DS_Store")
-_LABEL_FORMS = dict(
-    steps=list[list[str]],
-    flip_pairs=list[tuple[str, str]],
-    skeleton=list[tuple[str, str]],
-    colours=dict[str, tuple[int, int, int]],
-    sigmas=dict[str, float],
-)
-
-
-def _check(stored: dict[str, Any], forms: dict[str, Any]) -> None:
-    if wrong := misfits(stored, forms):
-        raise ValueError(listing(wrong))
-
-
-def _scores(stored: dict[str, Any]) -> Scores:
-    _check(stored, get_type_hints(Scores))
-    scores = Scores(**stored)
-    if not all(scores.measure in row and label in scores.counts for label, row in scores.values.items()):
-        raise ValueError("a label lacks its main score or its count")
-    return scores
 
 
 @dataclass(frozen=True)
@@ -73,14 +53,9 @@ class StepRecord:
     earlier: Scores | None = None
     findings: dict[str, Scores] = field(default_factory=dict)
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> StepRecord:
-        _check(stored, dict(method=str, settings=dict, fingerprint=str | None, scored_on=str | None))
-        scores = {
-            key: _scores(stored[key]) for key in ("scores", "agreement", "earlier") if stored.get(key) is not None
-        }
-        findings = {title: _scores(each) for title, each in stored.get("findings", {}).items()}
-        return cls(**{**stored, **scores, "findings": findings})
+    @property
+    def every_score(self) -> list[Scores]:
+        return [*filter(None, (self.scores, self.agreement, self.earlier)), *self.findings.values()]
 
 
 @dataclass(frozen=True)
@@ -112,16 +87,18 @@ class Manifest:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Manifest:
-        _check(stored, dict(task=str, history=list[dict], traits=dict))
-        _check(stored["labels"], _LABEL_FORMS)
-        _check(stored["traits"], {BRANCHES: int | None})
-        history, labels = tuple(map(StepRecord.from_json, stored["history"])), LabelSpace.from_json(stored["labels"])
+        manifest = as_form(stored, cls)
+        history, labels = manifest.history, manifest.labels
+        for scores in (scores for record in history for scores in record.every_score):
+            if not all(scores.measure in row and label in scores.counts for label, row in scores.values.items()):
+                raise ValueError("a label lacks its main score or its count")
+        as_form(manifest.traits.get(BRANCHES, 1), int)
         linked = {name for pair in (*labels.flip_pairs, *labels.skeleton) for name in pair}
         if not (labels.names and linked <= set(labels.names) == set(labels.colours) == set(labels.sigmas)):
             raise ValueError("the parts of 'labels' disagree")
         if len(history) != len(labels.steps) or not set(stored["traits"].get("conversions", ())) <= set(CONVERSIONS):
             raise ValueError("'history' or 'conversions'")
-        return cls(stored["task"], labels, history, stored["traits"])
+        return manifest
 
     @classmethod
     def read(cls, folder: Path) -> Manifest:
@@ -140,6 +117,21 @@ class Manifest:
             return cls.from_json(stored)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise damaged(folder, first_line(error)) from error
+
+
+@dataclass(frozen=True)
+class Model:
+    """A trained model on disk: a model directory, or a stock config with its weights."""
+
+    config: Path
+    weights: Path
+    manifest: Manifest
+    method_state: Path | None = None
+    trusted: bool = False
+
+    @property
+    def labels(self) -> LabelSpace:
+        return self.manifest.labels
 
 
 def damaged(folder: Path, fault: str) -> InputError:

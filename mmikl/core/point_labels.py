@@ -7,7 +7,7 @@ from mmikl.core.console import note
 from mmikl.errors import InputError, listing
 
 
-def pointed(labels: Labels) -> Labels:
+def with_keypoints(labels: Labels) -> Labels:
     """Those that have any and are no crowds. The others are reported."""
     if not labels.keypoints or not labels.labelled_names:
         raise InputError(f"{labels.source} has no labelled keypoints.")

@@ -12,7 +12,7 @@ from mmikl.det.detectors import (
     OneStageStudent,
 )
 from mmikl.det.methods import ILOD, MMA, GMPseudo, Imitate, Projection, Pseudo, Recall, Rehearse
-from mmikl.det.task import DetectionTask  # noqa: F401  # registered, and not public
+from mmikl.det.task import detection  # noqa: F401  # registered, and not public
 
 __all__ = [
     "ILOD",

@@ -22,6 +22,10 @@ def _inside(image: ImageRecord, instance: Instance) -> Box | None:
     )
 
 
+def has_boxes(labels: Labels) -> bool:
+    return not labels.keypoints and any(instance.box for _, instance in labels.instances())
+
+
 def usable_boxes(labels: Labels) -> Labels:
     """The boxes that have an area in their image, clipped to it. Every image stays."""
     lost, clipped, images = [], [], []

@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from mmdet.models.detectors import BaseDetector
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from mmikl.core.config_text import ConfigData
+from mmikl.core.growth import only_rows
 from mmikl.det.configs import class_count
 from mmikl.networks.branches import Branched
+from mmikl.networks.building import build_network
 from mmikl.registry import MODELS
 
 
@@ -45,3 +49,13 @@ class BranchedDetector(Branched, BaseDetector):
         joined = map(InstanceData.cat, map(list, zip(*found, strict=True)))
         ranked = [each[each.scores.argsort(descending=True, stable=True)] for each in joined]
         return BaseDetector.add_pred_to_datasample(self, batch_data_samples, ranked)
+
+
+def own_branch(
+    model: ConfigData, student: ConfigData, weights: dict[str, torch.Tensor]
+) -> tuple[ConfigData, dict[str, torch.Tensor]]:
+    """A locked student's stock config and weights, without the rows of the old classes."""
+    network: Any = build_network(student, "The step")
+    labels = network.step.labels
+    own = only_rows(weights, network.row_names(labels.names), network.row_names(labels.new))
+    return network.for_classes(model, len(labels.new)), own

@@ -3,25 +3,25 @@
 import math
 from copy import deepcopy
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from mmikl.core.config_text import own_imports
+from mmikl.core.config_text import ConfigData, own_imports
 from mmikl.core.label_space import LabelSpace, mirrored_name
-from mmikl.det.detectors.base import IncrementalDetector, kind, student_for
+from mmikl.core.model_dir import Manifest
+from mmikl.det.detectors.base import IncrementalDetector, student_for
 from mmikl.errors import InputError
 from mmikl.networks.building import without_pretraining
 from mmikl.networks.pipelines import caching_pixels, prediction_pipeline, trains_flipped
-from mmikl.tasks.options import StepOptions
-from mmikl.tasks.task import ConfigData
+from mmikl.registry import type_name
+from mmikl.tasks.architecture import Draft
 
 _USUAL_STRIDE = 32
 _STOCK_META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip", "flip_direction")
-_META_KEYS = (*_STOCK_META_KEYS, "homography_matrix", "unlabelled")
+_META_KEYS = (*_STOCK_META_KEYS, "homography_matrix", "searched")
 
 
 def _resize(config: ConfigData) -> ConfigData:
-    return next((step for step in prediction_pipeline(config) if kind(step) == "Resize"), {})
+    return next((step for step in prediction_pipeline(config) if type_name(step) == "Resize"), {})
 
 
 def check_config(config: ConfigData, source: str) -> None:
@@ -60,7 +60,7 @@ def resized(config: ConfigData, size: tuple[int, int]) -> ConfigData:
     config, stride = deepcopy(config), _largest_stride(config["model"])
     _resize(config)["scale"] = size
     for step in prediction_pipeline(config):
-        if kind(step) == "Pad" and step.get("size"):  # Resize turns the frame to suit the image, so it is a square
+        if type_name(step) == "Pad" and step.get("size"):  # Resize turns the frame to suit the image, so it is a square
             step["size"] = (math.ceil(max(size) / stride) * stride,) * 2
     return config
 
@@ -71,9 +71,9 @@ def metainfo(labels: LabelSpace) -> ConfigData:
 
 def _train_pipeline(config: ConfigData, flip: bool) -> list[ConfigData]:
     """The test pipeline, so that pixels are treated alike, with the boxes loaded and a flip put in."""
-    load, *steps, _ = (step for step in prediction_pipeline(config) if kind(step) != "LoadAnnotations")
+    load, *steps, _ = (step for step in prediction_pipeline(config) if type_name(step) != "LoadAnnotations")
     augment = [dict(type="RandomFlip", prob=0.5)] if flip else []
-    scaled = list(map(kind, steps)).index("Resize") + 1
+    scaled = list(map(type_name, steps)).index("Resize") + 1
     steps[scaled:scaled] = augment
     return [load, dict(type="LoadAnnotations", with_bbox=True), *steps, dict(type="PackDetInputs")]
 
@@ -84,11 +84,10 @@ def _without_other_branches(labels: LabelSpace, model: ConfigData) -> LabelSpace
     return replace(labels, steps=(*(step for step in labels.steps[:-1] if known.issuperset(step)), labels.new))
 
 
-def step_config(
-    base: ConfigData, labels: LabelSpace, step: ConfigData, train: Path, val: Path | None, options: StepOptions
-) -> ConfigData:
+def step_config(draft: Draft) -> ConfigData:
+    base, labels, step, val = draft.base, draft.data.space, draft.step, draft.val
     # A mirror turns a 'left turn' sign into another class.
-    flip = options.flip and not labels.flip_pairs and not any(map(mirrored_name, labels.names))
+    flip = draft.flip and not labels.flip_pairs and not any(map(mirrored_name, labels.names))
     student, labels = student_of(base), _without_other_branches(labels, base["model"])
     model = student.for_classes(base["model"], len(labels.names))
     model |= dict(type=f"mmikl.{student.__name__}", step=step | dict(labels=labels.steps))
@@ -96,15 +95,15 @@ def step_config(
     dataset = dict(type="mmikl.BoxDataset", metainfo=metainfo(labels), data_prefix=dict(img=""))
     *steps, pack = caching_pixels(_train_pipeline(base, flip))
     for each in steps:  # a square frame is a third padding, which the head would work through for nothing
-        if kind(each) == "Pad" and each.get("pad_to_square"):
+        if type_name(each) == "Pad" and each.get("pad_to_square"):
             steps[steps.index(each)] = each | dict(pad_to_square=False, size_divisor=_largest_stride(model))
-    trained = dataset | dict(ann_file=str(train), pipeline=[*steps, pack | dict(meta_keys=_META_KEYS)])
+    trained = dataset | dict(ann_file=str(draft.train), pipeline=[*steps, pack | dict(meta_keys=_META_KEYS)])
     loader = dict(dataset=trained, batch_sampler=dict(type="mmikl.ShapeBatchSampler"))  # so that little is padding
     config = own_imports(base) | dict(model=model, train_dataloader=loader)
     if val:
         tested = dict(ann_file=str(val), pipeline=prediction_pipeline(base), test_mode=True)
         config["test_dataloader"] = dict(dataset=dataset | tested)
-        mode = "11points" if options.measure == "AP50 (VOC07)" else "area"
+        mode = "11points" if draft.options.measure == "AP50 (VOC07)" else "area"
         config["test_evaluator"] = dict(type="VOCMetric", metric="mAP", eval_mode=mode)
     return config
 
@@ -117,10 +116,10 @@ def describe(config: ConfigData) -> list[str]:
     return [f"Images scaled to fit {width}x{height}, {'flipped at random' if flipped else 'never flipped'}."]
 
 
-def export_config(base: ConfigData, trained: ConfigData, labels: LabelSpace) -> ConfigData:
+def export_config(base: ConfigData, trained: ConfigData, manifest: Manifest) -> ConfigData:
     """A complete stock config. Its data paths are placeholders, since a model directory holds no data."""
     model = {key: value for key, value in without_pretraining(trained["model"]).items() if key != "step"}
-    dataset = dict(type="CocoDataset", metainfo=metainfo(labels), data_prefix=dict(img="images/"))
+    dataset = dict(type="CocoDataset", metainfo=metainfo(manifest.labels), data_prefix=dict(img="images/"))
     return own_imports(base) | dict(
         default_scope="mmdet",
         dataset_type="CocoDataset",

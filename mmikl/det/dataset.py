@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmdet.datasets import AspectRatioBatchSampler, BaseDetDataset
 
 from mmikl.errors import InputError, listing
@@ -16,9 +17,10 @@ class BoxDataset(BaseDetDataset):
     """Reads a file that boxes any of the ``classes`` in ``metainfo``. An image with no box stays, as a negative.
 
     ``CocoDataset`` numbers only the categories in the file, which would make the first new class label 0.
+    Each sample gets ``searched``, a (K,) mask: the image's ``searched_for``, or else the classes that the file boxes.
 
     Args:
-        unlabelled: How many images, at the end of the file, have not been searched for the new classes.
+        unlabelled: How many images, at the end of the file, were searched for nothing.
     """
 
     def __init__(self, *arguments: Any, unlabelled: int = 0, **options: Any) -> None:
@@ -31,12 +33,16 @@ class BoxDataset(BaseDetDataset):
         faulty = [i.origin for _, i in labels.instances() if i.category not in index or i.box is None]
         if faulty:
             raise InputError(f"{self.ann_file}: {listing(faulty)} has no box, or a class that the metainfo lacks.")
+        marked, labelled = labels.labelled_names, len(labels.images) - self.unlabelled
+        searched = [marked if image.searched is None else image.searched for image in labels.images[:labelled]]
+        masks = [np.array([name in names for name in index]) for names in (*searched, *[()] * self.unlabelled)]
         return [
             dict(
                 img_id=image_id,
                 img_path=str(Path(self.data_prefix.get("img", ""), image.path)),
                 **dict(zip(("width", "height"), image.size or (), strict=False)),
-                unlabelled=image_id >= len(labels.images) - self.unlabelled,
+                searched=masks[image_id],
+                unlabelled=not masks[image_id].any(),  # for a pipeline whose meta_keys lack the mask
                 instances=[
                     dict(bbox=list(i.box.corners), bbox_label=index[i.category], ignore_flag=int(i.crowd))
                     for i in image.instances

@@ -13,13 +13,13 @@ from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.core.config_text import read_config
 from mmikl.core.console import track
 from mmikl.core.label_space import LabelSpace
+from mmikl.core.model_dir import Model
 from mmikl.core.pixels import read_image
 from mmikl.det.passes import LOWEST_SCORE
 from mmikl.networks.building import load_network
 from mmikl.networks.pipelines import able_to_load, prediction_pipeline
 from mmikl.networks.precision import for_prediction
 from mmikl.openmmlab.scope import host_scope
-from mmikl.tasks.task import Model
 
 
 def predict_boxes(model: Model, labels: Labels, device: torch.device) -> Labels:
@@ -36,7 +36,7 @@ def predict_boxes(model: Model, labels: Labels, device: torch.device) -> Labels:
             instances = (
                 Instance(names[k], Box(x, y, x2 - x, y2 - y), score=score) for (x, y, x2, y2), k, score in rows
             )
-            images.append(replace(image, instances=tuple(instances)))
+            images.append(replace(image, instances=tuple(instances), searched=None))
     return Labels(labels.source, tuple(images), names)
 
 

@@ -5,12 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from mmikl.annotations.records import ImageRecord, Labels
+from mmikl.core.console import note
+from mmikl.core.splits import sample_of
 from mmikl.det import configs
 from mmikl.det.methods import Imitate, Recall, Rehearse
-from mmikl.errors import first_line
+from mmikl.errors import InputError, first_line
 from mmikl.methods import FreezeEarly, Lock, Whiten
+from mmikl.methods.student import Ability
 from mmikl.networks import measures
-from mmikl.tasks.recipe import SHALLOW, Recipe, Situation, is_part, rounded
+from mmikl.registry import METHODS, type_name
+from mmikl.tasks.data import StepData
+from mmikl.tasks.recipe import SHALLOW, Parts, Recipe, Situation, is_part, rounded
 from mmikl.tasks.schedule import Schedule
 
 _PROBED, _PROBE_SIDE = 4, 256
@@ -24,11 +30,14 @@ _GAINS = dict(backbone=(0.65, 1.25), neck=(1.25, 5), bbox_head=(2.1, 30))
 _FASTEST_WHITENED = 3e-4
 _LOCKED_GAINS = dict(neck=(1.3, 1.3), bbox_head=(2.5, 4))
 _LONGER = 1.4
+# More would only lengthen each epoch, and thin out the new labels in it.
+_MOST_UNLABELLED_PER_LABELLED = 3
+_MOST_IN_MEMORY = 400
 
 
 def recipe(given: Situation) -> Recipe:
     """Training time grows with the square root of the data."""
-    on_gpu, images = given.device.type == "cuda", given.labels.images
+    on_gpu, images = given.device.type == "cuda", given.data.train.images
     epochs = min(max(round((400 if on_gpu else 110) / math.sqrt(len(images))), 6), 100)
     if given.old is None:
         # Fresh layers have no statistics to keep. A pretrained backbone keeps its own through norm_eval.
@@ -40,7 +49,7 @@ def recipe(given: Situation) -> Recipe:
     reasons = dict(batch_norm="BatchNorm keeps its statistics, since a detector's batches are too small to give any.")
     lr = given.options.lr or (_LOW_RATE if given.options.optimizer else _measured_rate(given, reasons))
     schedule = Schedule(epochs, 4 if on_gpu else 2, lr, "freeze", lr_multipliers=student.rate_factors())
-    dense = "a dense head" in student.abilities
+    dense = Ability.DENSE_HEAD in student.abilities
     narrow = dense and measures.fan_in(given.network.backbone) < _NARROW
     parts = given.without(
         *unused_parts(student.abilities), *([] if narrow and not given.options.optimizer else [Whiten])
@@ -59,20 +68,36 @@ def recipe(given: Situation) -> Recipe:
     if any(is_part(part, Whiten) for part in parts):
         schedule, parts = replace(schedule, lr_multipliers=None), _with_gains(given, parts, lr)
         reasons["whitening"] = "The updates are whitened, because a narrow network has few features to spare."
-    if any(is_part(part, Rehearse) for part in parts) and not given.options.unlabelled:
+    if any(is_part(part, Rehearse) for part in parts) and not given.data.photos:
         reasons["parts"] = "If the images lack old classes, the step also rehearses on images made from the old model."
-    return Recipe(schedule, parts, branches=given.has(Lock), reasons=reasons)
+    joining, photos = _unlabelled_shares(given.data, parts)
+    return Recipe(schedule, parts, branches=given.has(Lock), reasons=reasons, joining=joining, photos=photos)
+
+
+def _unlabelled_shares(data: StepData, parts: Parts) -> tuple[tuple[ImageRecord, ...], tuple[ImageRecord, ...]]:
+    """Of the unlabelled images, those that join each epoch, and those that methods draw from."""
+    if not data.photos:
+        return (), ()
+    own = [part for part in parts if getattr(METHODS.get(type_name(part)), "task", None) == "det"]
+    if all(is_part(part, Imitate) for part in own):
+        raise InputError("This method would take --unlabelled images for background. Leave out one of the two.")
+    joins, every = not all(is_part(part, (Imitate, Rehearse)) for part in own), Labels("", data.photos)
+    photos, labelled = sample_of(every, _MOST_IN_MEMORY).images, len(data.train.images) + len(data.held_out)
+    taken = sample_of(every, _MOST_UNLABELLED_PER_LABELLED * labelled).images if joins else photos
+    if len(taken) < len(data.photos):
+        note(f"Taking {len(taken)} of the {len(data.photos)} unlabelled images, evenly spread.")
+    return taken if joins else (), photos
 
 
 def unused_parts(abilities: Sequence[str]) -> tuple[type, ...]:
     """Those of `keep` and `lock` that are meant for other kinds of detector."""
-    if "a dense head" in abilities:
+    if Ability.DENSE_HEAD in abilities:
         return (Recall,)
-    return (Imitate,) if "regions" in abilities else (Imitate, Rehearse)
+    return (Imitate,) if Ability.REGIONS in abilities else (Imitate, Rehearse)
 
 
 def _measured_rate(given: Situation, reasons: dict[str, str]) -> float:
-    images = given.labels.images
+    images = given.data.train.images
     crops = [(image, image.frame) for image in images[:: max(1, len(images) // _PROBED)][:_PROBED]]
     inputs = measures.probe_inputs(given.network, crops, (_PROBE_SIDE, _PROBE_SIDE))
     try:
@@ -87,7 +112,7 @@ def _measured_rate(given: Situation, reasons: dict[str, str]) -> float:
 def _novelty(given: Situation) -> float:
     """The new classes' share of all. A head's features keep little more than what tells its own classes apart."""
     known = configs.class_count(given.base["model"]) or 1
-    return len(given.space.new) / (known + len(given.space.new))
+    return len(given.data.space.new) / (known + len(given.data.space.new))
 
 
 def _with_gains(given: Situation, parts: Sequence[Mapping[str, Any]], lr: float) -> list[Mapping[str, Any]]:

@@ -5,13 +5,13 @@ from typing import Any
 
 from mmdet.registry import DATASETS
 
+from mmikl.core.config_text import ConfigData
 from mmikl.core.console import note
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest, StepRecord
 from mmikl.det import configs
 from mmikl.errors import InputError, listing
 from mmikl.networks.pipelines import datasets_of, prediction_dataset
-from mmikl.tasks.task import ConfigData
 
 
 def stock_manifest(config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:

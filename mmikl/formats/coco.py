@@ -1,8 +1,10 @@
 """COCO JSON, in and out."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +96,7 @@ def _skeleton(category: dict[str, Any], names: tuple[str, ...], where: str) -> S
 
 def _image(entry: dict[str, Any], instances: list[Instance], where: str) -> ImageRecord:
     name = str(entry.get("file_name") or entry.get("filename") or required(entry, "file_name", where))
-    spacing = entry.get("pixel_spacing")
+    spacing, searched = entry.get("pixel_spacing"), entry.get("searched_for")
     return ImageRecord(
         name=name,
         path=Path(name),
@@ -102,6 +104,7 @@ def _image(entry: dict[str, Any], instances: list[Instance], where: str) -> Imag
         spacing=None if spacing is None else positive(spacing, "'pixel_spacing'", where),
         instances=tuple(instances),
         coco_id=entry["id"] if type(entry["id"]) is int else None,
+        searched=None if searched is None else frozenset(map(str, sequence(searched, "'searched_for'", where))),
     )
 
 
@@ -157,11 +160,19 @@ def to_coco(labels: Labels, keypoints: Mapping[str, tuple[str, ...]] | None = No
         size = dict(zip(("width", "height"), image.size or (), strict=False))
         spacing = {"pixel_spacing": image.spacing} if image.spacing else {}
         images.append({"id": image_id, "file_name": image.name, **size, **spacing})
+        if image.searched is not None and not image.searched.issuperset(labels.names):
+            images[-1]["searched_for"] = [name for name in labels.names if name in image.searched]
         for instance in image.instances:
             ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": category_ids[instance.category]}
             annotations.append(ids | _annotation(instance, own[instance.category]))
     categories = [{"id": number, "name": name, **_layout(labels, own[name])} for name, number in category_ids.items()]
     return {"images": images, "annotations": annotations, "categories": categories}
+
+
+def labels_text(labels: Labels) -> str:
+    """A COCO file that names its images by their whole paths."""
+    absolute = tuple(replace(image, name=str(image.path)) for image in labels.images)
+    return json.dumps(to_coco(replace(labels, images=absolute)))
 
 
 def _layout(labels: Labels, names: tuple[str, ...]) -> dict[str, Any]:

@@ -2,33 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from mmikl.annotations.records import Labels
-from mmikl.core.config_text import with_overrides
-from mmikl.core.console import note
-from mmikl.core.images import unlabelled_images
-from mmikl.core.label_files import boxes_among, open_labels
+from mmikl.core.part_options import with_part_options
 from mmikl.core.scores import Scores
 from mmikl.errors import InputError, listing
-from mmikl.registry import LABELLERS, built
-from mmikl.tasks.options import StepOptions
-
-
-@dataclass(frozen=True)
-class Unlabelled:
-    """The images of ``--unlabelled``, with the user's boxes and predictions for them if there are any."""
-
-    images: Labels
-    boxes: Labels | None = None
-    predictions: Labels | None = None
-
-    def spaced_as(self, labels: Labels) -> "Unlabelled":
-        """With the pixel spacing of those images that the label file lists and does not mark."""
-        stated = {image.path.resolve(): image.spacing for image in labels.images}
-        images = (replace(i, spacing=stated.get(i.path.resolve()) or i.spacing) for i in self.images.images)
-        return replace(self, images=replace(self.images, images=tuple(images)))
+from mmikl.registry import LABELLERS, build
 
 
 @dataclass(frozen=True)
@@ -39,7 +19,7 @@ class Labelling:
         labellers: Their configs, in the order in which they refine each other.
         labelled: The user's labels.
         unlabelled: The instances to label. There are none in a first step, where a labeller only learns.
-        predictions: Another tool's.
+        predictions: Keypoints that another tool predicted, used as pseudo-labels.
         rounds: How often the step trains. From the second time on, the last student labels.
     """
 
@@ -64,23 +44,6 @@ class Labelled:
     state: dict[str, Any] = field(default_factory=dict)
 
 
-def open_unlabelled(options: StepOptions) -> Unlabelled | None:
-    if options.unlabelled is None:
-        if options.boxes or options.predictions or options.rounds > 1:
-            raise InputError("--boxes, --predictions and --rounds go with --unlabelled DIR.")
-        return None
-    if options.boxes and options.detector:
-        raise InputError("--boxes and --detector both give the unlabelled instances. Leave one of them out.")
-    folder = Path(options.unlabelled)
-    if not folder.is_dir():
-        raise InputError(f"--unlabelled {folder} is not a folder. Name one that holds image files.")
-    images = unlabelled_images(folder, options.spacing)
-    boxes = boxes_among(Path(options.boxes), images, folder) if options.boxes else None
-    reading = replace(options, images=folder, head_boxes=None)
-    predictions = open_labels(options.predictions, reading, True, "--unlabelled") if options.predictions else None
-    return Unlabelled(images, boxes, predictions)
-
-
 def labeller_configs(chain: str, options: Mapping[str, Any]) -> list[dict[str, Any]]:
     """For names joined by ``+``. Each labeller is built once, so that a wrong option is refused now."""
     LABELLERS.import_from_location()
@@ -88,21 +51,11 @@ def labeller_configs(chain: str, options: Mapping[str, Any]) -> list[dict[str, A
     names = [name.strip().lower() for name in chain.split("+")]
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"Unknown labeller {listing(unknown)}. There are {', '.join(known)}; join several with +.")
-    extra = {key.lower(): value for key, value in with_overrides({}, options).items()}
-    if unknown := [key for key in extra if key not in known or not isinstance(extra[key], dict)]:
-        raise InputError(f"--labeller-options take the form dino.layers=[6], and {listing(unknown)} is no labeller.")
-    if unused := [key for key in extra if key not in names]:
-        note(f"The options for {listing(unused)} have no effect: the labeller is {chain}.")
-    configs = [dict(type=known[name]) | extra.get(name, {}) for name in dict.fromkeys(names)]
+    chosen = [dict(type=known[name]) for name in dict.fromkeys(names)]
+    configs = with_part_options(chosen, options, LABELLERS, "--labeller-options", "dino.layers=[6]")
     for config in configs:
-        built(LABELLERS, config)
+        build(LABELLERS, config)
     return configs
-
-
-def without_images_of(images: Labels, *others: Labels | None) -> Labels:
-    """Leaves out the files that ``others`` have too, under whatever link."""
-    taken = {image.path.resolve() for other in others if other for image in other.images}
-    return replace(images, images=tuple(image for image in images.images if image.path.resolve() not in taken))
 
 
 def joined(labelled: Labels, more: Labels) -> Labels:

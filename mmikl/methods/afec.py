@@ -7,9 +7,8 @@ import torch
 from mmengine import dist
 
 from mmikl.core.console import track
-from mmikl.methods.base import Method
+from mmikl.methods.contract import Method, Step
 from mmikl.methods.importance import ByName, Pull, grown, mean_gradient, normalised, on_cpu, trainable
-from mmikl.methods.step import Step
 from mmikl.registry import METHODS
 
 _WARM_UP_SHARE = 0.15

@@ -3,8 +3,8 @@
 import torch
 
 from mmikl.core.console import note
+from mmikl.methods.contract import Step
 from mmikl.methods.importance import ByName, ImportanceMethod, averaged, mean_gradient, old_model_gradient
-from mmikl.methods.step import Step
 from mmikl.registry import METHODS
 
 

@@ -1,7 +1,8 @@
 """The baseline that cannot forget."""
 
+from mmikl.methods.contract import Step
 from mmikl.methods.held_rows import HoldsOldRows
-from mmikl.methods.step import Step
+from mmikl.methods.student import Ability
 from mmikl.registry import METHODS
 
 
@@ -12,7 +13,7 @@ class Freeze(HoldsOldRows):
     The rows of refined labels train too.
     """
 
-    needs = "independent outputs"
+    needs = Ability.INDEPENDENT_OUTPUTS
     freezes_batch_norm = True
 
     def __init__(self) -> None:

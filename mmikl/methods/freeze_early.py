@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from mmikl.methods.base import Method
-from mmikl.methods.step import Step
+from mmikl.methods.contract import Method, Step
 from mmikl.registry import METHODS
 
 _PROBE_SIDE = 256

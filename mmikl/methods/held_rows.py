@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from mmikl.core.growth import kept_rows
-from mmikl.methods.base import Method
-from mmikl.methods.step import Step
+from mmikl.methods.contract import Method, Step
 
 
 class HoldsOldRows(Method):

@@ -10,9 +10,8 @@ from mmengine import dist
 from torch import Tensor, nn
 
 from mmikl.core.growth import grow_rows
-from mmikl.methods.base import Method
-from mmikl.methods.context import Batch
-from mmikl.methods.step import Step
+from mmikl.methods.contract import Method, Step
+from mmikl.methods.passes import Batch
 
 #: A tensor for each parameter, by its name.
 ByName = dict[str, Tensor]

@@ -5,8 +5,7 @@ from typing import Any
 
 from mmikl.core.label_space import LabelSpace
 from mmikl.errors import InputError, listing
-from mmikl.methods.base import Method
-from mmikl.methods.step import Step
+from mmikl.methods.contract import Method, Step
 from mmikl.registry import METHODS
 
 

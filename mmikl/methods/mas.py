@@ -3,9 +3,9 @@
 from torch import Tensor
 
 from mmikl.core.console import note
-from mmikl.methods.context import Batch
+from mmikl.methods.contract import Step
 from mmikl.methods.importance import ByName, ImportanceMethod, averaged, mean_gradient, old_model_gradient
-from mmikl.methods.step import Step
+from mmikl.methods.passes import Batch
 from mmikl.registry import METHODS
 
 

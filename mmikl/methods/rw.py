@@ -8,8 +8,8 @@ from torch import Tensor
 
 from mmikl.core.label_space import LabelSpace
 from mmikl.errors import InputError
+from mmikl.methods.contract import Step
 from mmikl.methods.importance import ByName, ImportanceMethod, averaged, grown, normalised, on_cpu, trainable
-from mmikl.methods.step import Step
 from mmikl.registry import METHODS
 
 _NEWEST_SHARE = 0.9

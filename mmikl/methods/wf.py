@@ -5,8 +5,7 @@ import math
 import torch
 
 from mmikl.core.growth import grow_state
-from mmikl.methods.base import Method
-from mmikl.methods.step import Step
+from mmikl.methods.contract import Method, Step
 from mmikl.registry import METHODS
 
 

@@ -8,8 +8,7 @@ import torch
 from mmengine import dist
 from torch import Tensor, nn
 
-from mmikl.methods.base import Method
-from mmikl.methods.step import Step
+from mmikl.methods.contract import Method, Step
 from mmikl.registry import METHODS
 
 _BATCHES = 8

@@ -8,8 +8,9 @@ from mmengine.registry import TRANSFORMS
 
 from mmikl.core.console import note
 from mmikl.errors import InputError, first_line, listing
-from mmikl.networks.pipelines import prediction_dataset, prediction_pipeline, transform_name
+from mmikl.networks.pipelines import prediction_dataset, prediction_pipeline
 from mmikl.openmmlab.scope import host_scope
+from mmikl.registry import type_name
 
 _OLDER_TRANSFORMS = ("Collect", "DefaultFormatBundle", "TopDownAffine", "NormalizeTensor")
 _USUAL_TRANSFORMS = {
@@ -37,12 +38,12 @@ def refuse_older_config(config: dict[str, Any], source: str) -> None:
 def check_test_pipeline(config: dict[str, Any], source: str) -> None:
     """Every transform must be known, and give the same pixels each time."""
     kept = prediction_pipeline(config)
-    dropped = [transform_name(step) for step in prediction_dataset(config).get("pipeline") or () if step not in kept]
+    dropped = [type_name(step) for step in prediction_dataset(config).get("pipeline") or () if step not in kept]
     if sizes := [name for name in dropped if name in _RANDOM_SIZES]:
         raise InputError(f"{source}: its test pipeline has {sizes[0]}, which is random. Put a Resize in its place.")
     if dropped:
         note(f"{source}: leaving {listing(dropped)} out of its test pipeline, since that is for training.")
-    for step in (step for step in kept if transform_name(step) not in _USUAL_TRANSFORMS):
+    for step in (step for step in kept if type_name(step) not in _USUAL_TRANSFORMS):
         with host_scope(config["default_scope"]):
             if _is_random(_transform(step, source)):
                 raise InputError(

@@ -12,7 +12,7 @@ from torch.utils.data import get_worker_info
 from mmikl.annotations.records import ImageRecord
 from mmikl.core.pixels import read_image
 from mmikl.errors import InputError, first_line
-from mmikl.registry import TRANSFORMS
+from mmikl.registry import TRANSFORMS, type_name
 
 # Those of the hosts' transforms that need labels, or are random without saying so.
 _FOR_TRAINING = (
@@ -76,12 +76,8 @@ def caching_pixels(pipeline: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [dict(type="mmikl.CachePixels", loader=pipeline[0]), *pipeline[1:]]
 
 
-def transform_name(transform: dict[str, Any]) -> str:
-    return str(transform.get("type")).rpartition(".")[2]
-
-
 def _is_stock_loader(transform: dict[str, Any]) -> bool:
-    return transform_name(transform) in ("LoadImage", "LoadImageFromFile")
+    return type_name(transform) in ("LoadImage", "LoadImageFromFile")
 
 
 def datasets_of(config: dict[str, Any], *splits: str) -> Iterator[dict[str, Any]]:
@@ -104,7 +100,7 @@ def prediction_dataset(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_for_training(transform: dict[str, Any]) -> bool:
-    name = transform_name(transform)
+    name = type_name(transform)
     return (name.startswith("Random") or name in _FOR_TRAINING) and not transform.get("test_mode")
 
 

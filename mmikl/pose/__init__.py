@@ -9,7 +9,7 @@ from mmikl.pose.losses import HeatmapErrorLoss, SpatialDistillationLoss
 from mmikl.pose.lowshot import Guess, Labeller, Scene
 from mmikl.pose.methods import CPR, GBD, KSD, MSE, SFD, Follow, KANet, LwF, PseudoKeypoints, Thaw, Widen
 from mmikl.pose.metric import KeypointMetric
-from mmikl.pose.task import PoseTask  # noqa: F401  # registered, and not public
+from mmikl.pose.task import keypoints  # noqa: F401  # registered, and not public
 
 __all__ = [
     "CPR",

@@ -1,10 +1,11 @@
 """Derives a step's config and the exported one from a stock MMPose config."""
 
+from collections.abc import Sequence
 from copy import deepcopy
-from pathlib import Path
 
-from mmikl.core.config_text import own_imports
+from mmikl.core.config_text import ConfigData, own_imports
 from mmikl.core.label_space import LabelSpace
+from mmikl.core.model_dir import Manifest
 from mmikl.errors import InputError, listing
 from mmikl.methods import Lock
 from mmikl.networks.branches import stock_config
@@ -14,10 +15,9 @@ from mmikl.pose.adapters import adapter_for
 from mmikl.pose.metainfo import to_metainfo
 from mmikl.pose.methods import Thaw, Widen
 from mmikl.pose.widening import can_widen, widened
-from mmikl.registry import METHODS, built
-from mmikl.tasks.options import StepOptions
+from mmikl.registry import METHODS, build, type_name
+from mmikl.tasks.architecture import Draft
 from mmikl.tasks.recipe import is_part
-from mmikl.tasks.task import ConfigData
 
 STRIDE = 32
 _CROP_JITTER = dict(shift_factor=0.08, shift_prob=1.0, scale_factor=(0.8, 1.2), rotate_factor=30.0, rotate_prob=0.8)
@@ -27,19 +27,15 @@ _PREDICTED_WEIGHT = 0.5
 _VISUALIZER = dict(type="PoseLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer")
 
 
-def _kind(config: ConfigData) -> str:
-    return str(config.get("type")).removeprefix("mmpose.")
-
-
 def check_config(config: ConfigData, source: str) -> None:
     model = stock_config(config["model"], -1)
-    if _kind(model) != "TopdownPoseEstimator" or not model.get("head"):
+    if type_name(model) != "TopdownPoseEstimator" or not model.get("head"):
         raise InputError(
-            f"{source} has a {_kind(model)}. mmikl teaches a TopdownPoseEstimator "
+            f"{source} has a {type_name(model)}. mmikl teaches a TopdownPoseEstimator "
             "whose head has an adapter; docs/models.md shows how to register one."
         )
     adapter_for(model["head"], source)
-    if "TopdownAffine" not in map(_kind, prediction_pipeline(config)):
+    if "TopdownAffine" not in map(type_name, prediction_pipeline(config)):
         raise InputError(f"{source} needs a test_dataloader whose pipeline has TopdownAffine, to say how to crop.")
 
 
@@ -48,13 +44,15 @@ def resized(config: ConfigData, size: tuple[int, int], trained: bool = False) ->
     head = config["model"]["head"]
     adapter, (width, height) = adapter_for(head), head["decoder"]["input_size"]
     if trained and not adapter.resizable and size != (width, height):
-        raise InputError(f"A trained {_kind(head)} only takes its own input size, {width}x{height}. Drop --input-size.")
+        raise InputError(
+            f"A trained {type_name(head)} only takes its own input size, {width}x{height}. Drop --input-size."
+        )
     if any(side < 2 * STRIDE or side % STRIDE for side in size):
         raise InputError(f"--input-size {size[0]}x{size[1]}: each side must be a multiple of {STRIDE}, from 64 up.")
     config = deepcopy(config)
     config["model"]["head"] = adapter.for_input(size)
     for transform in prediction_pipeline(config):
-        if _kind(transform) == "TopdownAffine":
+        if type_name(transform) == "TopdownAffine":
             transform["input_size"] = size
     return config
 
@@ -62,7 +60,7 @@ def resized(config: ConfigData, size: tuple[int, int], trained: bool = False) ->
 def _train_pipeline(config: ConfigData, flip: bool, whole_images: bool) -> list[ConfigData]:
     """The test pipeline, so that pixels are treated alike, with our augmentation and the targets put in."""
     *steps, pack = prediction_pipeline(config)
-    crop = list(map(_kind, steps)).index("TopdownAffine")
+    crop = list(map(type_name, steps)).index("TopdownAffine")
     augment = [dict(type="RandomFlip", direction="horizontal")] if flip else []
     jitter = dict(type="RandomBBoxTransform", **(_FRAME_JITTER if whole_images else _CROP_JITTER))
     target = dict(type="GenerateTarget", encoder=config["model"]["head"]["decoder"])
@@ -77,51 +75,38 @@ def _grown_model(base: ConfigData, labels: LabelSpace, flip: bool) -> ConfigData
     return model | dict(head=adapter_for(model["head"]).for_keypoints(len(labels.names)), test_cfg=test)
 
 
-def flips(labels: LabelSpace, options: StepOptions) -> bool:
+def flips(labels: LabelSpace, refined: Sequence[str]) -> bool:
     """Whether a step's images are still fully labelled in a mirror, as far as the names tell."""
-    return (
-        options.flip and labels.can_flip(labels.new or labels.old) and all(map(labels.knows_mirror_of, options.refine))
-    )
+    return labels.can_flip(labels.new or labels.old) and all(map(labels.knows_mirror_of, refined))
 
 
 def _with_new_layers(base: ConfigData, step: ConfigData) -> ConfigData:
-    for widen in (built(METHODS, part) for part in step["methods"] if is_part(part, Widen)):
+    for widen in (build(METHODS, part) for part in step["methods"] if is_part(part, Widen)):
         if can_widen(head := base["model"]["head"]):  # if not, the method is refused with the others that do not fit
             base = base | dict(model=base["model"] | dict(head=widened(head, widen.channels)))
     return base
 
 
-def step_config(
-    base: ConfigData,
-    labels: LabelSpace,
-    whole_images: bool,
-    step: ConfigData,
-    train: Path,
-    val: Path | None,
-    options: StepOptions,
-) -> ConfigData:
-    flip, base = flips(labels, options), _with_new_layers(base, step)
+def step_config(draft: Draft) -> ConfigData:
+    data, step, val, labels = draft.data, draft.step, draft.val, draft.data.space
+    flip, base = draft.flip and flips(labels, data.refined), _with_new_layers(draft.base, step)
     model: ConfigData = _grown_model(base, labels, flip) | dict(type="mmikl.IncrementalPoseEstimator", step=step)
     model["head"] |= adapter_for(model["head"]).training_loss()
     dataset = dict(type="mmikl.KeypointDataset", metainfo=to_metainfo(labels))
-    pipeline = caching_pixels(_train_pipeline(base, flip, whole_images))
-    config = own_imports(base) | dict(
-        model=model, train_dataloader=dict(dataset=dataset | dict(ann_file=str(train), pipeline=pipeline))
-    )
+    trained = dataset | dict(ann_file=str(draft.train))
+    *steps, pack = caching_pixels(_train_pipeline(base, flip, data.traits["whole_images"]))
+    if any(image.model_labelled for image in data.train.images) or (
+        data.labelling and data.labelling.unlabelled.images
+    ):
+        trained["predicted_weight"], steps = _PREDICTED_WEIGHT, [*steps, dict(type="mmikl.WeighKeypoints")]
+    loader = dict(dataset=trained | dict(pipeline=[*steps, pack]))
+    config = own_imports(base) | dict(model=model, train_dataloader=loader)
     if any(is_part(part, Thaw) for part in step["methods"]):
         config["find_unused_parameters"] = True  # DDP must not wait for the gradients of a resting backbone
     if val:
         tested = dict(ann_file=str(val), pipeline=prediction_pipeline(base), test_mode=True)
         config["test_dataloader"] = dict(dataset=dataset | tested)
-        config["test_evaluator"] = dict(type="mmikl.KeypointMetric", measure=options.measure, steps=labels.steps)
-    return config
-
-
-def weighing_confidences(config: ConfigData) -> ConfigData:
-    config = deepcopy(config)
-    dataset = config["train_dataloader"]["dataset"]
-    dataset["predicted_weight"] = _PREDICTED_WEIGHT
-    dataset["pipeline"].insert(-1, dict(type="mmikl.WeighKeypoints"))
+        config["test_evaluator"] = dict(type="mmikl.KeypointMetric", measure=draft.options.measure, steps=labels.steps)
     return config
 
 
@@ -145,8 +130,9 @@ def describe(base: ConfigData, config: ConfigData, labels: LabelSpace) -> list[s
     return lines
 
 
-def export_config(base: ConfigData, trained: ConfigData, labels: LabelSpace, whole_images: bool) -> ConfigData:
+def export_config(base: ConfigData, trained: ConfigData, manifest: Manifest) -> ConfigData:
     """A complete stock config. Its data paths are placeholders, since a model directory holds no data."""
+    labels, whole_images = manifest.labels, manifest.traits["whole_images"]
     model = {key: value for key, value in without_pretraining(trained["model"]).items() if key != "step"}
     head = {key: value for key, value in model["head"].items() if key != "loss"}
     head |= {key: value for key, value in base["model"]["head"].items() if key == "loss"}

@@ -9,8 +9,10 @@ from scipy.optimize import linear_sum_assignment
 
 from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels
 from mmikl.core.console import note
+from mmikl.core.model_dir import Model
 from mmikl.errors import InputError, listing
-from mmikl.tasks.task import Framing, Model
+from mmikl.tasks.data import Framing
+from mmikl.tasks.task import task_of
 
 _HUGGING_SHARE, _NOTABLE_SHARE = 0.75, 0.25
 _MATCHING_MARGIN = 0.1
@@ -89,11 +91,12 @@ def subject_classes(framing: Framing, model: Model | None, categories: Sequence[
 def detected(labels: Labels, model: Model | None, framing: Framing) -> Labels:
     """The same images with the detector's confident boxes of the subject's class."""
     detector = framing.detector
-    assert detector is not None
+    find_boxes = task_of(detector).find_boxes if detector else None
+    assert detector and find_boxes
     wanted = subject_classes(framing, model, labels.categories)
     if len(wanted) > 1:
         note(f"Taking the detector's boxes of all {len(wanted)} classes. Choose one with --detector-class NAME.")
-    found = detector.task.predict(detector, labels, framing.device).in_categories(wanted)
+    found = find_boxes(detector, labels, framing.device).in_categories(wanted)
     images = (replace(i, instances=tuple(x for x in i.instances if (x.score or 0) >= CONFIDENT)) for i in found.images)
     return replace(found, images=tuple(images))
 

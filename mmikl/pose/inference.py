@@ -12,12 +12,12 @@ from mmpose.datasets.datasets.utils import parse_pose_metainfo
 from mmikl.annotations.records import Instance, Labels, Point
 from mmikl.core.config_text import read_config
 from mmikl.core.console import track
+from mmikl.core.model_dir import Model
 from mmikl.networks.building import load_network
 from mmikl.networks.pipelines import able_to_load, prediction_pipeline
 from mmikl.openmmlab.scope import host_scope
 from mmikl.pose.dataset import sample_info
 from mmikl.pose.metainfo import to_metainfo
-from mmikl.tasks.task import Model
 
 _BATCH_SIZE = 16
 

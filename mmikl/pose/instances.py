@@ -1,22 +1,45 @@
 """Decides which instances a keypoint model can use, and gives each a box."""
 
 from dataclasses import replace
+from typing import Any
 
 from mmikl.annotations.records import ImageRecord, Instance, Labels
 from mmikl.core.console import note
-from mmikl.core.point_labels import pointed
+from mmikl.core.model_dir import Model
+from mmikl.core.point_labels import with_keypoints
 from mmikl.errors import InputError, listing
-from mmikl.pose.framing import framed
-from mmikl.tasks.task import Framing, Model
+from mmikl.pose.framing import detected, framed
+from mmikl.tasks.data import Framing
+from mmikl.tasks.points import noting_empty
 
 _WHOLE_IMAGE_SHARE = 0.9
 
 
 def usable_instances(labels: Labels, model: Model | None, framing: Framing) -> Labels:
     """The instances that have keypoints, each with a sound box."""
-    labels = with_boxes(framed(pointed(labels), model, framing))
+    labels = with_boxes(framed(with_keypoints(labels), model, framing))
     _report_strays(labels)
     return labels
+
+
+def regions(model: Model, images: Labels, boxes: Labels | None, framing: Framing) -> Labels:
+    """The instances of unlabelled images: the detector's, the given boxes, or else each whole image."""
+    if framing.detector:
+        regions = detected(images, model, framing)
+    elif boxes:
+        found = {image.path: tuple(i for i in image.instances if not i.crowd) for image in with_boxes(boxes).images}
+        regions = replace(images, images=tuple(replace(i, instances=found.get(i.path, ())) for i in images.images))
+    else:
+        if not model.manifest.traits["whole_images"]:
+            note("The model was trained on crops, and each whole image is taken as one. Pass --detector or --boxes.")
+        regions = replace(images, images=tuple(replace(i, instances=(Instance("", i.frame),)) for i in images.images))
+    return noting_empty(regions)
+
+
+def traits(labels: Labels) -> dict[str, Any]:
+    """``category`` is the name of what is posed, and ``whole_images`` is as opposed to crops."""
+    first, *others = {instance.category for _, instance in labels.instances()}
+    return dict(category="object" if others else first, whole_images=fills_images(labels))
 
 
 def with_boxes(labels: Labels) -> Labels:

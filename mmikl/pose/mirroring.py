@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from mmikl.annotations.records import Labels
+from mmikl.core.model_dir import Model
 from mmikl.core.splits import sample_of
 from mmikl.pose.inference import predict_keypoints
-from mmikl.tasks.task import Model
 
 _IMAGES, _FEWEST_VOTES = 24, 5
 # A point is on one side of a pair if its distances to the two differ by this share of theirs to each other.

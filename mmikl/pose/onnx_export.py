@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from mmikl.core.config_text import read_config
+from mmikl.core.model_dir import Model
 from mmikl.errors import InputError, SetupError, first_line
 from mmikl.networks.branches import stock_config
 from mmikl.networks.building import load_network
 from mmikl.openmmlab.scope import host_scope
 from mmikl.pose.adapters import HeadAdapter, adapter_for
 from mmikl.pose.branched import BranchedPoseEstimator
-from mmikl.tasks.task import Model
 
 TOLERANCE = 1e-3
 

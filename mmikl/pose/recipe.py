@@ -29,7 +29,7 @@ _SURE = 0.3
 
 def recipe(given: Situation) -> Recipe:
     """Training time grows with the square root of the data: a small set needs more epochs, a large one more updates."""
-    samples, on_gpu = sum(1 for _ in given.labels.instances()), given.device.type == "cuda"
+    samples, on_gpu = sum(1 for _ in given.data.train.instances()), given.device.type == "cuda"
     epochs = min(max(round((1200 if on_gpu else 260) / math.sqrt(samples)), 10), 200)
     batch_size = 4 if samples < 500 else 32 if on_gpu and samples >= 5000 else 8
     head = adapter_for(given.base["model"]["head"])
@@ -40,7 +40,7 @@ def recipe(given: Situation) -> Recipe:
         return Recipe(schedule, given.parts, reasons=dict(lr=f"The rate fits a backbone of {depth} layers."))
 
     reasons: dict[str, str] = {}
-    inputs, rival = _probe(given), len(given.labels.images) >= _RIVAL * given.images_behind
+    inputs, rival = _probe(given), len(given.data.train.images) >= _RIVAL * given.images_behind
     parts, flip = _parts(given, rival, reasons), _may_flip(given, reasons)
     widens = any(is_part(part, Widen) for part in parts)
     size = measures.size_of(given.network, inputs)
@@ -65,21 +65,21 @@ def recipe(given: Situation) -> Recipe:
 
 
 def _probe(given: Situation) -> Tensor:
-    crops = [(image, each.box or image.frame) for image, each in given.labels.instances()]
+    crops = [(image, each.box or image.frame) for image, each in given.data.train.instances()]
     size = tuple(given.base["model"]["head"]["decoder"]["input_size"])
     return measures.probe_inputs(given.network, crops[:: max(1, len(crops) // _PROBED)][:_PROBED], size)
 
 
 def _parts(given: Situation, rival: bool, reasons: dict[str, str]) -> Sequence[Mapping[str, Any]]:
-    if not can_widen(given.base["model"]["head"]) or not given.space.new:
+    if not can_widen(given.base["model"]["head"]) or not given.data.space.new:
         return given.without(Widen, Thaw)
     if not given.has(Thaw) or "Thaw" in given.adjusted:
         return given.parts
-    if given.options.refine:
+    if given.data.refined:
         return given.without(Widen, Thaw)
     if rival:
         reasons["parts"] = (
-            f"The backbone trains from the start, because {len(given.labels.images)} images are many beside the "
+            f"The backbone trains from the start, because {len(given.data.train.images)} images are many beside the "
             f"{given.images_behind} that the old model learned from."
         )
         return given.without(Widen, Thaw)
@@ -102,14 +102,18 @@ def _batch_norm(given: Situation, inputs: Tensor, rival: bool, reasons: dict[str
     return "update" if verb == "updates" else "freeze"
 
 
+def _names_flip(given: Situation) -> bool:
+    return given.options.flip and flips(given.data.space, given.data.refined)
+
+
 def _may_flip(given: Situation, reasons: dict[str, str]) -> bool:
     """Keypoints that have no pair among them are taken to lie on the midline, unless the old model shows otherwise."""
     assert given.old is not None
-    new = list(given.space.new)
-    if not new or not flips(given.space, given.options) or not given.space.partners.keys().isdisjoint(new):
+    new = list(given.data.space.new)
+    if not new or not _names_flip(given) or not given.data.space.partners.keys().isdisjoint(new):
         return True
     sure = (adapter_for(given.base["model"]["head"]).confidence_floor or 0) + _SURE
-    sided = one_sided(given.old, given.labels, new, sure, given.device)
+    sided = one_sided(given.old, given.data.train, new, sure, given.device)
     for name, side in list(sided.items())[:1]:
         reasons["mirror"] = f"{name!r} keeps to the side of {side!r}, so it has no place in a mirrored image."
     return not sided
@@ -118,7 +122,7 @@ def _may_flip(given: Situation, reasons: dict[str, str]) -> bool:
 def _branches(given: Situation, widens: bool, flip: bool, reasons: dict[str, str]) -> bool:
     assert given.old is not None
     old, model = given.old.labels, given.base["model"]
-    if any(set(pair) <= set(old.names) for pair in set(given.space.flip_pairs) - set(old.flip_pairs)):
+    if any(set(pair) <= set(old.names) for pair in set(given.data.space.flip_pairs) - set(old.flip_pairs)):
         raise InputError("--flip-pairs joins two old keypoints, which would move them under lock. Leave that pair out.")
     if given.old.manifest.branched:
         return True
@@ -126,6 +130,6 @@ def _branches(given: Situation, widens: bool, flip: bool, reasons: dict[str, str
         reasons["branch"] = (
             f"A {model['head']['type']} cannot be widened, so the new keypoints get a head of their own."
         )
-    elif (model.get("test_cfg") or {}).get("flip_test") and not (flip and flips(given.space, given.options)):
+    elif (model.get("test_cfg") or {}).get("flip_test") and not (flip and _names_flip(given)):
         reasons["branch"] = "The old keypoints need the flip test and the new ones cannot take it, so each has a head."
     return "branch" in reasons

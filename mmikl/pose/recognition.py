@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.core.config_text import read_config
+from mmikl.core.model_dir import Model
 from mmikl.errors import InputError
 from mmikl.networks.branches import stock_config
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.inference import predict_keypoints
-from mmikl.tasks.task import Model
+from mmikl.tasks.data import Framing
 
 _SAMPLE = 24
 # A crop's mean confidence: under the first it shows nothing, and above the second it needs no second look.
@@ -31,20 +31,20 @@ def _other_views(image: ImageRecord, instance: Instance) -> tuple[Instance, ...]
     return tuple(replace(instance, box=box) for box in (image.frame, *squares))
 
 
-def check_recognition(old: Model, labels: Labels, device: torch.device) -> list[str]:
+def check_recognition(old: Model, labels: Labels, framing: Framing) -> list[str]:
     """Refuse crops in most of which the old model finds nothing, or far less than in another view of the image.
 
     Returns what else there is to say. A model that is sure of no point in any view may just be barely trained.
     """
     floor = adapter_for(stock_config(read_config(old.config)["model"], -1)["head"]).confidence_floor
-    if floor is None:
+    if floor is None or framing.trust_boxes:
         return []
     pairs = list(labels.instances())
     pairs = pairs[:: -(-len(pairs) // _SAMPLE)]
 
     def confidences(images: list[ImageRecord]) -> np.ndarray:
         """(instances, views, keypoints)"""
-        found = predict_keypoints(old, replace(labels, images=tuple(images)), device).images
+        found = predict_keypoints(old, replace(labels, images=tuple(images)), framing.device).images
         return np.array([[[p.score for p in view.points.values()] for view in i.instances] for i in found]) - floor
 
     own = confidences([replace(image, instances=(instance,)) for image, instance in pairs]).mean((1, 2))

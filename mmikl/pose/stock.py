@@ -8,7 +8,7 @@ import mmpose.datasets
 from mmpose.datasets.datasets.utils import parse_pose_metainfo
 from mmpose.registry import DATASETS
 
-from mmikl.core.config_text import read_config
+from mmikl.core.config_text import ConfigData, read_config
 from mmikl.core.console import note
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest, StepRecord
@@ -16,7 +16,6 @@ from mmikl.errors import InputError, listing
 from mmikl.networks.pipelines import datasets_of
 from mmikl.pose.adapters import adapter_for
 from mmikl.pose.metainfo import from_dataset_meta
-from mmikl.tasks.task import ConfigData
 
 
 def stock_manifest(config: ConfigData, checkpoint: Mapping[str, Any], source: str) -> Manifest:

@@ -12,25 +12,26 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from mmikl.methods.student import Ability
 from mmikl.pose.adapters import adapter_for
-from mmikl.registry import short_type
+from mmikl.registry import type_name
 
 _KERNEL = 5
 _HEADS = ("HeatmapHead", "ViPNASHead")
 
 
 def can_widen(head: Mapping[str, Any]) -> bool:
-    return str(head.get("type")).removeprefix("mmpose.") in _HEADS
+    return type_name(head) in _HEADS
 
 
 def abilities_of(head: Mapping[str, Any]) -> tuple[str, ...]:
     """What methods may rely on in a model with this head."""
-    return (*adapter_for(head).abilities, *(["a head that widens"] if can_widen(head) else []))
+    return (*adapter_for(head).abilities, *([Ability.WIDENING] if can_widen(head) else []))
 
 
 def _deconvolutions(head: Mapping[str, Any]) -> tuple[int, ...]:
     """Their widths, with the hosts' defaults."""
-    return tuple(head.get("deconv_out_channels", (144 if "ViPNAS" in short_type(head) else 256,) * 3) or ())
+    return tuple(head.get("deconv_out_channels", (144 if "ViPNAS" in type_name(head) else 256,) * 3) or ())
 
 
 def _carried(keypoints: int, features: int, final_kernel: int) -> int:
@@ -41,7 +42,7 @@ def _carried(keypoints: int, features: int, final_kernel: int) -> int:
 def widened(head: Mapping[str, Any], channels: int) -> dict[str, Any]:
     """The old head's config with ``channels`` more in each convolution, and twice as many in each deconvolution."""
     wide, deconvolutions = dict(head), _deconvolutions(head)
-    grouped = "ViPNAS" in short_type(head)  # more channels would regroup the old ones
+    grouped = "ViPNAS" in type_name(head)  # more channels would regroup the old ones
     if deconvolutions and not grouped:
         wide["deconv_out_channels"] = tuple(width + 2 * channels for width in deconvolutions)
     if head.get("conv_out_channels"):

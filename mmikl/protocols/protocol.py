@@ -4,24 +4,23 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from importlib import import_module
-from os import PathLike
 from typing import Any
 
 from mmikl.annotations.options import LabelOptions
 from mmikl.annotations.records import Labels
-from mmikl.core.config_text import with_overrides
-from mmikl.core.forms import fits, misfits
+from mmikl.core.config_text import ConfigData, with_overrides
+from mmikl.core.forms import misfits
 from mmikl.errors import InputError, first_line, listing
-from mmikl.registry import short_type
-from mmikl.step.method_specs import Parts, name_of, observers, parts_of
+from mmikl.registry import type_name
+from mmikl.step.method_specs import method_for, name_of, observers, parts_of
 from mmikl.tasks.model_loading import task_of_config, task_of_labels
 from mmikl.tasks.options import StepOptions
-from mmikl.tasks.recipe import is_part
-from mmikl.tasks.task import ConfigData, Task
+from mmikl.tasks.recipe import Parts, is_part
+from mmikl.tasks.task import Task
 
 _CHOICES = dict(images=("disjoint", "shared"), order=("random", "listed"), old_labels=("hidden", "given"))
 _FORMS = dict(
-    root=str | PathLike | None,
+    root=str | None,
     train=dict | list[dict],
     val=dict | float | None,
     test=dict | float,
@@ -109,7 +108,7 @@ class Protocol:
         """The folder of this run's later steps."""
         method = self.step.method
         if method is None and isinstance(self.arch, dict):
-            method = task_of_config(self.arch, "The config").method_for(None, self.arch)
+            method = method_for(task_of_config(self.arch, "The config"), None, self.arch)
         return re.sub(r"[^\w+-]", "_", self.settings.get("name") or name_of("default" if method is None else method))
 
     @property
@@ -125,10 +124,10 @@ class Protocol:
 
     def parts(self, task: Task) -> Parts:
         """Those of the later steps' method."""
-        method = task.default_method if self.step.method is None else self.step.method
-        if self.is_joint or not isinstance(method, str) or method.lower() not in task.methods:
+        method = task.architecture.default_method if self.step.method is None else self.step.method
+        if self.is_joint or not isinstance(method, str) or method.lower() not in task.architecture.methods:
             return [] if self.is_joint else parts_of(task, method)
-        unused = task.unused_parts(self.arch if isinstance(self.arch, dict) else None)
+        unused = task.architecture.unused_parts(self.arch if isinstance(self.arch, dict) else None)
         return [part for part in parts_of(task, method) if not is_part(part, unused)]
 
     def watched_first_step(self, task: Task) -> tuple[str, StepOptions]:
@@ -137,7 +136,7 @@ class Protocol:
         watching = observers([*named, *self.parts(task)])
         if self.first_step.method is not None or not watching:
             return "step0", self.first_step
-        return "+".join(["step0", *map(short_type, watching)]), replace(self.first_step, method=watching)
+        return "+".join(["step0", *map(type_name, watching)]), replace(self.first_step, method=watching)
 
 
 def _check(settings: Mapping[str, Any], variants: Mapping[str, Any]) -> None:
@@ -146,7 +145,8 @@ def _check(settings: Mapping[str, Any], variants: Mapping[str, Any]) -> None:
     if unknown or missing:
         fault = f"has the unknown key {listing(unknown)}" if unknown else f"lacks {listing(missing)}"
         raise InputError(f"The config's protocol {fault}. Its keys are: {', '.join(_KEYS)}.")
-    if (crop := settings.get("crop")) is not None and not (fits(crop, _FORMS["crop"]) and 0 < crop[0] <= crop[1] <= 1):
+    crop = settings.get("crop")
+    if "crop" in misfits(settings, _FORMS) or (crop and not 0 < crop[0] <= crop[1] <= 1):
         raise InputError("protocol.crop is the least and the greatest share of a side, such as (0.5, 0.7).")
     for key in misfits(settings, _FORMS):
         raise InputError(f"protocol.{key} is {settings[key]!r}. It takes: {_FORMS[key]}.")

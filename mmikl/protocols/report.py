@@ -7,7 +7,8 @@ from pathlib import Path
 
 from mmikl.core.model_dir import REPORT, Manifest
 from mmikl.core.splits import sample_of
-from mmikl.openmmlab.scope import choose_device, first_process
+from mmikl.openmmlab.devices import choose_device
+from mmikl.openmmlab.ranks import on_first_process
 from mmikl.protocols.data import ProtocolData
 from mmikl.protocols.protocol import Protocol
 from mmikl.protocols.runs import ProtocolResult
@@ -17,6 +18,7 @@ from mmikl.report.formats import write_table
 from mmikl.report.overlays import Cell, cases, confident, overlay_grid
 from mmikl.report.page import write_page
 from mmikl.report.tables import Table, cell
+from mmikl.tasks.data import Framing
 from mmikl.tasks.model_loading import open_model
 
 _SHOWN = 4
@@ -48,21 +50,21 @@ def publish(
         sweep=sweep_table(sweeps),
     )
     tables = {stem: table for stem, table in tables.items() if table.rows}
-    with first_process() as first:
-        if first:
-            for stem, table in tables.items():
-                write_table(out / stem, table, numbers if table is shown else None)
-            stored = {method: {seed: each.to_json() for seed, each in runs.items()} for method, runs in results.items()}
-            swept = {method: asdict(each) for method, each in sweeps.items()}
-            (out / "results.json").write_text(json.dumps(dict(results=stored, sweeps=swept), indent=1))
-            pictures = dict(forgetting=forgetting_curves(matrices), predictions=_side_by_side(results, protocol, data))
-            for stem, png in pictures.items():
-                (out / f"{stem}.png").write_bytes(png)
-            summary = (
-                f"Mean and standard deviation over the seeds {list(runs)}, on {len(data.test.images)} test images."
-            )
-            headed = {stem.capitalize(): png for stem, png in pictures.items()}
-            write_page(out / REPORT, out.resolve().name, [summary], list(tables.values()), headed)
+
+    def write() -> None:
+        for stem, table in tables.items():
+            write_table(out / stem, table, numbers if table is shown else None)
+        stored = {method: {seed: each.to_json() for seed, each in runs.items()} for method, runs in results.items()}
+        swept = {method: asdict(each) for method, each in sweeps.items()}
+        (out / "results.json").write_text(json.dumps(dict(results=stored, sweeps=swept), indent=1))
+        pictures = dict(forgetting=forgetting_curves(matrices), predictions=_side_by_side(results, protocol, data))
+        for stem, png in pictures.items():
+            (out / f"{stem}.png").write_bytes(png)
+        summary = f"Mean and standard deviation over the seeds {list(runs)}, on {len(data.test.images)} test images."
+        headed = {stem.capitalize(): png for stem, png in pictures.items()}
+        write_page(out / REPORT, out.resolve().name, [summary], list(tables.values()), headed)
+
+    on_first_process(write)
     return Comparison(results, sweeps, tables, out / REPORT)
 
 
@@ -84,10 +86,10 @@ def _side_by_side(results: Mapping[str, Mapping[int, ProtocolResult]], protocol:
     """A few test images under each method's last model of the first seed."""
     models = {method: open_model(next(iter(runs.values())).model) for method, runs in results.items()}
     task, space = protocol.task(data.everything), next(iter(models.values())).labels
-    usable = task.usable(data.test, None).only(space.names)
+    usable = task.data.usable(data.test, None, Framing()).only(space.names)
     truth = sample_of(replace(usable, images=tuple(cases(usable))), _SHOWN)
     rows = {"labelled": [Cell(case, case.name[-32:]) for case in truth.images]}
     for method, model in models.items():
-        predicted = task.predict(model, truth, choose_device(protocol.step.device))
+        predicted = task.evaluation.predict(model, truth, choose_device(protocol.step.device))
         rows[method] = [Cell(confident(case)) for case in predicted.images]
     return overlay_grid(rows, space, named=False)

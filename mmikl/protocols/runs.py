@@ -8,24 +8,27 @@ from typing import Any
 
 from mmikl.annotations.options import AnyPath
 from mmikl.annotations.records import Labels
+from mmikl.core.config_text import ConfigData
 from mmikl.core.console import note
 from mmikl.core.label_space import LabelSpace
-from mmikl.core.model_dir import Manifest, is_made_from, work_dir
+from mmikl.core.model_dir import Manifest, Model, is_made_from, work_dir
 from mmikl.core.scores import ScoreMatrix
 from mmikl.core.splits import few_shots
 from mmikl.errors import InputError
-from mmikl.labelling.job import Unlabelled
-from mmikl.openmmlab.scope import first_process
+from mmikl.openmmlab.ranks import on_first_process
 from mmikl.protocols.data import ProtocolData, open_test
 from mmikl.protocols.protocol import Protocol
 from mmikl.step.digests import labels_digest
+from mmikl.step.origin import Start
 from mmikl.step.plan import plan_step
 from mmikl.step.publish import ModelDirectory, destination, run_plan
+from mmikl.step.sources import Sources, Unlabelled
 from mmikl.step.work_folder import check_resumable
+from mmikl.tasks.data import Framing
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.options import StepOptions
 from mmikl.tasks.scoring import score_model
-from mmikl.tasks.task import ConfigData, Model
+from mmikl.tasks.task import task_of
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class ProtocolResult:
 def run_steps(protocol: Protocol, data: ProtocolData, out: Path, overwrite: bool, resume: bool) -> ProtocolResult:
     LabelSpace().grow(data.everything.names, protocol.step.flip_pairs)  # a misspelt pair is refused here
 
-    def run(start: Model | ConfigData | str | None, labels: Labels, options: StepOptions, path: Path) -> ModelDirectory:
+    def run(start: Start, labels: Labels, options: StepOptions, path: Path) -> ModelDirectory:
         note(f"\n{path.relative_to(out)}")
         known = {*labels.names, *(start.labels.names if isinstance(start, Model) else ())}
         pairs = [pair for pair in options.flip_pairs if known.issuperset(pair)]
@@ -64,7 +67,7 @@ def run_steps(protocol: Protocol, data: ProtocolData, out: Path, overwrite: bool
         if isinstance(start, Model) and (shots := protocol.settings.get("shots")):
             labels, others = few_shots(labels, shots, options.seed)
             unlabelled = Unlabelled(others, boxes=others)
-        plan = plan_step(start, labels, data.test, options, work_dir(path.resolve()), unlabelled)
+        plan = plan_step(start, Sources(labels, data.test, unlabelled), options, work_dir(path.resolve()))
         if is_made_from(path, plan.record.fingerprint):
             note("Already trained from the same inputs.")
             return ModelDirectory(path, Manifest.read(path))
@@ -93,17 +96,15 @@ def run_steps(protocol: Protocol, data: ProtocolData, out: Path, overwrite: bool
             last = run(open_model(last), part.only([*refine, *groups[index]]), options, out / name / f"step{index}")
 
     result = ProtocolResult(name, last.path, _matrix(last.manifest, groups))
-    with first_process() as first:
-        if first:
-            (out / name).mkdir(exist_ok=True)
-            (out / name / "scores.json").write_text(json.dumps(result.to_json(), indent=1))
+    (out / name).mkdir(exist_ok=True)
+    on_first_process(lambda: (out / name / "scores.json").write_text(json.dumps(result.to_json(), indent=1)))
     return result
 
 
 def score_on_protocol(config: ConfigData, folder: AnyPath) -> ProtocolResult:
     """Score one of a protocol's models afresh. The earlier steps' scores come from its history."""
     protocol, model = Protocol.of(config), open_model(folder)
-    test = model.task.usable(open_test(protocol.settings), None)
+    test = task_of(model).data.usable(open_test(protocol.settings), None, Framing())
     scores = score_model(model, test, protocol.step.measure, protocol.step.device)
     *earlier, last = model.manifest.history
     comparable = [

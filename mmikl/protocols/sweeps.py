@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from mmengine import dist
-
 from mmikl.core.console import note
 from mmikl.errors import Divergence, InputError
+from mmikl.openmmlab.ranks import on_first_process
 from mmikl.protocols.data import ProtocolData
 from mmikl.protocols.protocol import Protocol
 from mmikl.protocols.runs import ProtocolResult
 from mmikl.report.tables import Table, cell
 from mmikl.step.method_specs import weights_of
+from mmikl.tasks.data import Framing
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.scoring import score_model
 
@@ -36,8 +36,8 @@ def sweep_weight(
         note(f"{protocol.name} has no weight to sweep.")
         return protocol, None
     assert data.val is not None
-    val = task.usable(data.val, None)
-    task.check_measure(val, protocol.step.measure)
+    val = task.data.usable(data.val, None, Framing())
+    task.evaluation.check_measure(val, protocol.step.measure)
     scores: dict[float, float | None] = {}
     candidates, sign, measure = {}, 1, ""
     for factor in sorted(factors):
@@ -55,11 +55,10 @@ def sweep_weight(
     ranked = sorted((-sign * score, value) for value, score in scores.items() if score is not None)
     if not ranked:
         raise InputError(f"{protocol.name} diverged at every weight. Try a lower step.lr.")
-    best = [ranked[0][1]]
-    dist.broadcast_object_list(best)  # two GPUs may round a tie differently
-    if len(scores) > 1 and best[0] in (min(scores), max(scores)):
-        note(f"{protocol.name} is best at an end of its sweep, {best[0]:g}. A wider one may do better.")
-    return candidates[best[0]], Sweep(", ".join(weights), scores, best[0], measure)
+    best = on_first_process(lambda: ranked[0][1])  # two GPUs may round a tie differently
+    if len(scores) > 1 and best in (min(scores), max(scores)):
+        note(f"{protocol.name} is best at an end of its sweep, {best:g}. A wider one may do better.")
+    return candidates[best], Sweep(", ".join(weights), scores, best, measure)
 
 
 def sweep_table(sweeps: Mapping[str, Sweep]) -> Table:

@@ -1,16 +1,15 @@
 """Measures what a step did, and pictures its worst cases."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from mmikl.annotations.records import Labels
-from mmikl.core.model_dir import StepRecord
+from mmikl.core.model_dir import Model, StepRecord
 from mmikl.core.scores import Scores
 from mmikl.core.splits import sample_of
+from mmikl.methods.contract import Method
 from mmikl.report.overlays import Cell, cases, confident, overlay_grid
 from mmikl.step.plan import Plan
-from mmikl.tasks.task import Model
 
 _TRAINING_IMAGES = 50
 _CASES_RANKED = 200
@@ -26,18 +25,18 @@ class Assessment:
     pictures: dict[str, bytes]
 
 
-def assess(plan: Plan, model: Model, method_state: Mapping[str, Any]) -> Assessment:
+def assess(plan: Plan, model: Model, methods: Sequence[Method]) -> Assessment:
     """Run the exported model and the old one on the validation images.
 
     With none, there is no score. Agreement needs no labels, so it is then measured on some training images.
     """
-    task, space, record = plan.task, plan.manifest.labels, plan.record
+    task, space, record = plan.task.evaluation, plan.manifest.labels, plan.record
     pictures: dict[str, bytes] = {}
-    if not plan.val and not plan.old:
+    if not plan.data.val and not plan.old:
         return Assessment(record, pictures)
-    truth = plan.val or sample_of(plan.train, _TRAINING_IMAGES)
+    truth = plan.data.val or sample_of(plan.data.train, _TRAINING_IMAGES)
     after = task.predict(model, truth, plan.device)
-    if plan.val:
+    if plan.data.val:
         record = replace(record, scores=task.score(truth, after, plan.measure))
         names = [name for name in space.new or space.old if name in truth.labelled_names]
 
@@ -51,7 +50,8 @@ def assess(plan: Plan, model: Model, method_state: Mapping[str, Any]) -> Assessm
         before = task.predict(plan.old, truth, plan.device)
         record = replace(record, agreement=task.agreement(before, after))
         if record.scores and not set(space.old).isdisjoint(truth.labelled_names):
-            findings = task.findings(plan.old, model, method_state, truth, record.scores.measure, plan.device)
+            found = (each.findings(plan.old, space, truth, record.scores.measure, plan.device) for each in methods)
+            findings = {title: scores for each in found for title, scores in each.items()}
             record = replace(record, earlier=task.score(truth, before, record.scores.measure), findings=findings)
         heading = "Where the old labels moved most"
         pictures |= _worst(plan, heading, {"before": before, "after": after.only(space.old)}, task.agreement)

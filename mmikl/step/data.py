@@ -1,15 +1,56 @@
 """Which labels a step learns, and which of its images it trains and scores on."""
 
 import shlex
+from dataclasses import replace
 
 from mmikl.annotations.records import Labels
 from mmikl.core.console import note
 from mmikl.core.kinship import report_shared
 from mmikl.core.label_space import LabelSpace
+from mmikl.core.model_dir import Model
 from mmikl.core.splits import hold_out
 from mmikl.errors import InputError, listing
+from mmikl.labelling.job import joined
+from mmikl.openmmlab.devices import choose_device
+from mmikl.step.origin import Origin
+from mmikl.step.sources import Sources
+from mmikl.step.unlabelled import plan_labelling, unsearched_photos
+from mmikl.tasks.data import StepData
+from mmikl.tasks.model_loading import open_framing
 from mmikl.tasks.options import StepOptions
-from mmikl.tasks.task import Framing, Model, Task
+
+# Where labels are so scarce that a labeller is called in, a score on one or two images is not worth their loss.
+_FEWEST_HELD_OUT = 3
+
+
+def step_data(sources: Sources, origin: Origin, options: StepOptions) -> StepData:
+    task, old, unlabelled = origin.task, origin.old, sources.unlabelled
+    framing = open_framing(options, choose_device(options.device), options.boxes)
+    framing = replace(framing, boxes=unlabelled.boxes if unlabelled else None)
+    usable = task.data.usable(sources.labels, old, framing)
+    space = grown_space(old, usable, options)
+    labels = usable.only([*dict.fromkeys(options.refine), *space.new])
+    labelling = plan_labelling(task, old, space, replace(sources, labels=labels), options, framing)
+    more, photos = labelling.unlabelled.images if labelling else (), unsearched_photos(task, sources)
+
+    traits = dict(old.manifest.traits) if old else task.data.traits(labels)
+    if conversions := {image.conversion for image in (*labels.images, *more, *photos) if image.conversion}:
+        traits["conversions"] = sorted(conversions.union(traits.get("conversions", ())))
+
+    if sources.val is None:
+        scarce = bool(more) or any(image.model_labelled for image in labels.images)
+        train, val = hold_out(labels, options.hold_out, options.seed, _FEWEST_HELD_OUT if scarce else 1)
+    else:
+        train, val = labels, task.data.usable(sources.val, old, framing)
+        if not set(val.labelled_names) & set(space.names):
+            raise InputError(f"{val.source} labels none of the model's {task.nouns}, so it cannot score it.")
+        report_shared(train, val)
+    if val is not None:
+        task.evaluation.check_measure(val, options.measure)
+    held_out = val.images if val and not sources.val else ()
+    if labelling:
+        labelling, train = replace(labelling, labelled=train), joined(train, labelling.unlabelled)
+    return StepData(space, traits, train, val, held_out, photos, labelling, framing)
 
 
 def grown_space(old: Model | None, labels: Labels, options: StepOptions) -> LabelSpace:
@@ -37,27 +78,3 @@ def grown_space(old: Model | None, labels: Labels, options: StepOptions) -> Labe
     paired = {name for pair in (*pairs, *space.flip_pairs) for name in pair}
     pairs += [pair for pair in labels.flip_pairs if paired.isdisjoint(pair) and set(pair) <= {*space.names, *new}]
     return space.grow(new, pairs, labels.skeleton)
-
-
-def train_and_val(
-    task: Task,
-    old: Model | None,
-    space: LabelSpace,
-    labels: Labels,
-    val: Labels | None,
-    options: StepOptions,
-    framing: Framing,
-    fewest_held_out: int,
-) -> tuple[Labels, Labels | None]:
-    """What to train on and what to score on."""
-    labels = labels.only([*dict.fromkeys(options.refine), *space.new])
-    if val is None:
-        labels, val = hold_out(labels, options.hold_out, options.seed, fewest_held_out)
-    else:
-        val = task.usable(val, old, framing)
-        if not set(val.labelled_names) & set(space.names):
-            raise InputError(f"{val.source} labels none of the model's {task.nouns}, so it cannot score it.")
-        report_shared(labels, val)
-    if val is not None:
-        task.check_measure(val, options.measure)
-    return labels, val

@@ -8,24 +8,29 @@ def describe(plan: Plan) -> list[str]:
     """What the step will do, with its labels in the first line."""
     labels, settings, noun = plan.manifest.labels, plan.record.settings, plan.task.noun
     what = f"{len(labels.new)} {noun if len(labels.new) == 1 else plan.task.nouns}: {', '.join(labels.new) or 'none'}."
-    refined = [name for name in plan.train.names if name in labels.old]
+    refined = plan.data.refined
     return [
         f"Method {plan.record.method} keeps {len(labels.old)} and adds {what}" if plan.old else f"Learning {what}",
         *([f"Refining {', '.join(refined)}."] if refined else []),
         f"{settings['images']} training and {settings['validation_images']} validation images; "
         f"{settings['epochs']} epochs in batches of {settings['batch_size']} at a peak rate of {settings['lr']:g}, "
         f"on the {'GPU' if plan.device.type == 'cuda' else 'CPU'} in {settings['precision']}.",
-        *plan.reasons,
+        *plan.recipe.reasons.values(),
         *plan.manifest.branch_notes,
         *_labelling_notes(plan),
-        *plan.task.describe(plan.base, plan.config, plan.manifest),
+        *plan.task.architecture.describe(plan.base, plan.config, labels),
         *conversion_notes(plan.manifest),
     ]
 
 
+def surveyed(plan: Plan) -> list[str]:
+    """What the old model makes of the step's images. It may refuse them."""
+    return plan.task.data.survey(plan.old, plan.data.train, plan.data.framing) if plan.old else []
+
+
 def _labelling_notes(plan: Plan) -> list[str]:
-    lines, job = [], plan.labelling
-    if predicted := sum(image.model_labelled for image in plan.train.images):
+    lines, job = [], plan.data.labelling
+    if predicted := sum(image.model_labelled for image in plan.data.train.images):
         lines.append(f"{predicted} images are model-labelled, and none of those is held out for scoring.")
     if job and job.unlabelled.images:
         again = f", and then the student does, for {job.rounds} rounds in all" if job.rounds > 1 else ""

@@ -3,10 +3,10 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from mmikl.annotations.records import Labels
+from mmikl.core.model_dir import Model
 from mmikl.formats.coco import to_coco
 
 # What these name is digested by content, or depends only on the machine.
@@ -17,11 +17,12 @@ def labels_digest(labels: Labels) -> str:
     return _digest(json.dumps(to_coco(labels)).encode())
 
 
-def step_digest(config: dict[str, Any], labels: Iterable[Labels | None], old_weights: Path | None) -> str:
+def step_digest(config: dict[str, Any], labels: Iterable[Labels | None], old: Model | None) -> str:
+    """What the methods kept of the step before shapes this one as the old weights do."""
     return _digest(
         json.dumps(_placeless(config), default=str).encode(),
         *(labels_digest(each).encode() for each in labels if each),
-        old_weights.read_bytes() if old_weights else b"",
+        *(file.read_bytes() for file in ((old.weights, old.method_state) if old else ()) if file),
     )
 
 

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from mmikl.core import model_dir
 from mmikl.core.checkpoint import read_checkpoint
-from mmikl.core.config_text import config_text, read_config
-from mmikl.core.model_dir import Manifest
+from mmikl.core.config_text import ConfigData, config_text, read_config
+from mmikl.core.model_dir import Manifest, Model
 from mmikl.core.pixels import CONVERSIONS
 from mmikl.core.writing import save_tensors, write_whole
 from mmikl.networks.branches import branched_state, with_branch
@@ -15,7 +15,6 @@ from mmikl.networks.building import load_network, with_plain_batch_norm, without
 from mmikl.openmmlab.scope import host_scope
 from mmikl.step.plan import Plan
 from mmikl.step.train import Trained
-from mmikl.tasks.task import ConfigData, Model
 from mmikl.version import __version__
 
 
@@ -28,24 +27,26 @@ def conversion_notes(manifest: Manifest) -> list[str]:
 def _with_branch(plan: Plan, model: ConfigData, weights: dict[str, Tensor]) -> tuple[ConfigData, dict[str, Tensor]]:
     """The old model's config and weights, as they are, and beside them the part that the step has trained."""
     assert plan.old is not None
-    with host_scope(plan.task.scope):
+    with host_scope(plan.task.architecture.scope):
         old = load_network(plan.old.config, plan.old.weights, plan.old.trusted)
-        model, weights = plan.task.own_branch(model, plan.config["model"], weights)
+        model, weights = plan.task.architecture.own_branch(model, plan.config["model"], weights)
     before = with_plain_batch_norm(without_pretraining(read_config(plan.old.config)["model"]))
-    return with_branch(before, with_plain_batch_norm(model), plan.task.branched_type), branched_state(old, weights)
+    return with_branch(before, with_plain_batch_norm(model), plan.task.architecture.branched_type), branched_state(
+        old, weights
+    )
 
 
 def export(plan: Plan, trained: Trained, folder: Path) -> Model:
     """Write the config and weights, and the methods' state with whatever earlier steps have left."""
-    config = plan.task.export_config(plan.base, plan.config, plan.manifest)
+    config = plan.task.architecture.export_config(plan.base, plan.config, plan.manifest)
     weights = trained.weights
     if plan.manifest.branched:
         config["model"], weights = _with_branch(plan, config["model"], weights)
     stated = "".join(f"# {line}\n" for line in (*plan.manifest.branch_notes, *conversion_notes(plan.manifest)))
     write_whole(folder / model_dir.CONFIG, stated + config_text(config))
-    meta = {"mmikl_version": __version__, **plan.task.export_meta(plan.manifest)}
+    meta = {"mmikl_version": __version__, **plan.task.architecture.export_meta(plan.manifest.labels)}
     save_tensors(folder / model_dir.WEIGHTS, {"meta": meta, "state_dict": weights})
     inherited = read_checkpoint(plan.old.method_state) if plan.old and plan.old.method_state else {}
     if state := inherited | trained.method_state:
         save_tensors(folder / model_dir.METHOD_STATE, state)
-    return Model(plan.task, folder / model_dir.CONFIG, folder / model_dir.WEIGHTS, plan.manifest)
+    return Model(folder / model_dir.CONFIG, folder / model_dir.WEIGHTS, plan.manifest)

@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from mmikl.core import model_dir
 from mmikl.core.console import note
-from mmikl.core.model_dir import Manifest
+from mmikl.core.model_dir import Manifest, Model
 from mmikl.core.writing import write_whole
 from mmikl.errors import InputError
-from mmikl.openmmlab.scope import first_process
+from mmikl.openmmlab.ranks import on_first_process
 from mmikl.report.page import write_page
 from mmikl.report.pictures import loss_curves
 from mmikl.report.tables import history_table, step_tables
 from mmikl.step.assessment import assess
-from mmikl.step.description import describe
+from mmikl.step.description import describe, surveyed
 from mmikl.step.export import conversion_notes, export
 from mmikl.step.plan import Plan
 from mmikl.step.rounds import forget_labelling, label_and_train
+from mmikl.step.train import Trained
 from mmikl.step.work_folder import REQUEST, check_resumable, occupying, remove_checkpoints, start_afresh
-from mmikl.tasks.task import Model
 
 
 @dataclass(frozen=True)
@@ -59,29 +60,28 @@ def run_plan(
     snippet = _snippet(plan, out)
     if resume and model_dir.is_made_from(out, plan.record.fingerprint):
         note(f"{out} is already finished.")
-        with occupying(plan.work, out), first_process() as first:
-            if first:
-                _tidy(plan.work, out)
+        with occupying(plan.work, out):
+            on_first_process(lambda: _tidy(plan.work, out))
         return ModelDirectory(out, Manifest.read(out), snippet)
     model_dir.check_destination(out, overwrite)
-    summary = _announce(plan, resume)
+    summary = [*_announce(plan, resume), *remarks]
     with occupying(plan.work, out):
-        with first_process() as first:
-            if first:
-                _begin(plan, out, overwrite, resume, request)
-        trained, findings = label_and_train(plan)
-        with first_process() as first:
-            if first:
-                with model_dir.publishing(out, overwrite) as staged:
-                    assessed = assess(plan, export(plan, trained, staged), trained.method_state)
-                    record = replace(assessed.record, findings=assessed.record.findings | findings)
-                    manifest = replace(plan.manifest, history=(*plan.manifest.history[:-1], record))
-                    manifest.write(staged)
-                    tables = [*step_tables(manifest), history_table(manifest)]
-                    pictures = assessed.pictures | {"Loss": loss_curves(trained.losses)}
-                    write_page(staged / model_dir.REPORT, out.name, [*summary, *remarks], tables, pictures, snippet)
-                _tidy(plan.work, out)
+        on_first_process(lambda: _begin(plan, out, overwrite, resume, request))
+        trained = label_and_train(plan)
+        on_first_process(lambda: _publish(plan, trained, out, overwrite, summary, snippet))
     return ModelDirectory(out, Manifest.read(out), snippet)
+
+
+def _publish(plan: Plan, trained: Trained, out: Path, overwrite: bool, summary: Sequence[str], snippet: str) -> None:
+    with model_dir.publishing(out, overwrite) as staged:
+        assessed = assess(plan, export(plan, trained, staged), trained.methods)
+        record = replace(assessed.record, findings={**assessed.record.findings, **trained.findings})
+        manifest = replace(plan.manifest, history=(*plan.manifest.history[:-1], record))
+        manifest.write(staged)
+        tables = [*step_tables(manifest), history_table(manifest)]
+        pictures = assessed.pictures | {"Loss": loss_curves(trained.losses)}
+        write_page(staged / model_dir.REPORT, out.name, summary, tables, pictures, snippet)
+    _tidy(plan.work, out)
 
 
 def _announce(plan: Plan, resume: bool) -> list[str]:
@@ -90,11 +90,9 @@ def _announce(plan: Plan, resume: bool) -> list[str]:
         check_resumable(plan)
     summary = describe(plan)
     note("\n".join(summary))
-    with first_process() as first:
-        if first and plan.old and (survey := plan.task.survey(plan.old, plan.train, plan.framing)):
-            note("\n".join(survey))
-            summary += survey
-    return summary
+    if survey := on_first_process(partial(surveyed, plan)):
+        note("\n".join(survey))
+    return [*summary, *survey]
 
 
 def _begin(plan: Plan, out: Path, overwrite: bool, resume: bool, request: str | None) -> None:
@@ -116,7 +114,6 @@ def _tidy(work: Path, out: Path) -> None:
 
 
 def _snippet(plan: Plan, out: Path) -> str:
-    model = Model(plan.task, out / model_dir.CONFIG, out / model_dir.WEIGHTS, plan.manifest)
-    return "\n".join(
-        plan.task.snippet(model, plan.framing, plan.train.images[0].path, bool(conversion_notes(plan.manifest)))
-    )
+    model = Model(out / model_dir.CONFIG, out / model_dir.WEIGHTS, plan.manifest)
+    example, converted = plan.data.train.images[0].path, bool(conversion_notes(plan.manifest))
+    return "\n".join(plan.task.evaluation.snippet(model, plan.data.framing, example, converted))

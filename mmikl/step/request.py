@@ -9,16 +9,19 @@ from typing import Any
 from mmikl.annotations.options import AnyPath
 from mmikl.core.config_text import config_text
 from mmikl.core.console import collected_notes
-from mmikl.core.label_files import open_labels, open_validation
-from mmikl.core.model_dir import work_dir
+from mmikl.core.label_files import open_labels
+from mmikl.core.model_dir import Model, work_dir
 from mmikl.errors import InputError
-from mmikl.labelling.job import open_unlabelled
-from mmikl.openmmlab.scope import choose_device, join_processes
-from mmikl.step.plan import MODEL_LABELS, TRAIN_LABELS, VAL_LABELS, Plan, plan_step
+from mmikl.labelling.correction import MODEL_LABELS
+from mmikl.openmmlab.devices import choose_device
+from mmikl.openmmlab.ranks import join_processes
+from mmikl.step.config import TRAIN_LABELS, VAL_LABELS
+from mmikl.step.origin import Start
+from mmikl.step.plan import Plan, plan_step
 from mmikl.step.publish import ModelDirectory, destination, run_plan
+from mmikl.step.sources import with_companions
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.options import StepOptions
-from mmikl.tasks.task import ConfigData, Model
 
 _LABEL_FILES = ("labels", "val", "head_boxes", "boxes", "predictions")
 _PATHS = (*_LABEL_FILES, "model", "weights", "images", "val_images", "unlabelled", "detector", "detector_weights")
@@ -59,7 +62,7 @@ def portable(step: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def open_request(step: Mapping[str, Any]) -> tuple[Model | ConfigData | str | None, StepOptions]:
+def open_request(step: Mapping[str, Any]) -> tuple[Start, StepOptions]:
     """What the step starts from, and its options."""
     if "model" not in step:
         return step.get("arch"), StepOptions.of({k: v for k, v in step.items() if k not in ("labels", "arch")})
@@ -68,7 +71,5 @@ def open_request(step: Mapping[str, Any]) -> tuple[Model | ConfigData | str | No
     return open_model(step["model"], step.get("weights"), options.trust_weights), options
 
 
-def plan_request(start: Model | ConfigData | str | None, labels: AnyPath, options: StepOptions, work: Path) -> Plan:
-    training = open_labels(labels, options.for_training_file)
-    val = open_validation(options.val, options.val_images, options) if options.val else None
-    return plan_step(start, training, val, options, work, open_unlabelled(options))
+def plan_request(start: Start, labels: AnyPath, options: StepOptions, work: Path) -> Plan:
+    return plan_step(start, with_companions(open_labels(labels, options.for_training_file), options), options, work)

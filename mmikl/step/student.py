@@ -1,19 +1,18 @@
 """What turns a host's model into a student."""
 
-from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.model import BaseModel
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmikl.core.growth import RowNames, grow_state
+from mmikl.core.growth import grow_state
 from mmikl.core.label_space import LabelSpace
 from mmikl.errors import InputError
-from mmikl.methods import Batch, Method, Outputs, Step
+from mmikl.methods import Batch, Method, Step
+from mmikl.methods.student import Student
 from mmikl.networks.branches import stock_network
 from mmikl.networks.building import load_network
 from mmikl.networks.precision import (
@@ -24,7 +23,7 @@ from mmikl.networks.precision import (
     extract_features,
     fuse_activations,
 )
-from mmikl.registry import METHODS, built, short_type
+from mmikl.registry import METHODS, build, type_name
 
 
 def build_methods(
@@ -33,10 +32,10 @@ def build_methods(
     """The methods of a step, each checked against it."""
     methods = []
     for config in configs:
-        name = short_type(config)
+        name = type_name(config)
         if name not in METHODS:
             raise InputError(f"No method is registered as {name!r}. There are: {', '.join(METHODS.module_dict)}.")
-        method = built(METHODS, config)
+        method = build(METHODS, config)
         if method.task not in (None, task):
             raise InputError(f"{name} is a method for {method.task} models, and this is a {task} model.")
         if method.needs not in (None, *abilities):
@@ -50,20 +49,11 @@ def build_methods(
     return methods
 
 
-class IncrementalModel(BaseModel):
+class IncrementalModel(Student):
     """Mixed in ahead of a host's model class. It adds no module, so checkpoint keys stay stock."""
 
-    task: str
-    #: What methods may rely on; see :attr:`mmikl.methods.Method.needs`.
-    abilities: tuple[str, ...]
-    step: Step
+    step: Step[Any]
     freeze_batch_norm = False
-    #: The names of the modules that stay as the teacher's are, and so in eval mode.
-    frozen: Sequence[str] = ()
-    #: Whether the old outputs are locked, so that the layers which still learn serve the new labels alone.
-    locked = False
-    #: What the task's loss is multiplied by to suit the host. A penalty that follows it keeps its weight's meaning.
-    loss_unit = 1.0
     _amp: str | None = None
 
     def begin_step(
@@ -116,40 +106,8 @@ class IncrementalModel(BaseModel):
             method.configure(self.step)
 
     def features(self, network: Any, batch: Batch) -> Any:
-        """The maps that enter the head of ``network``, which is this model or its teacher."""
         precision = chosen_precision(self.precision, batch.inputs.device, self._amp)
         return extract_features(network, batch.inputs.contiguous(memory_format=self.layout), precision)
-
-    def freeze(self, modules: Sequence[str]) -> None:
-        """Keep the named modules as they are, BatchNorm statistics included."""
-        self.frozen = [*self.frozen, *modules]
-        for name in modules:
-            self.get_submodule(name).requires_grad_(False).eval()
-
-    def lock(self) -> None:
-        """Freeze what the new labels share with the old ones."""
-        self.locked = True
-        self.freeze(["backbone"])
-
-    @abstractmethod
-    def row_names(self, labels: Sequence[str]) -> RowNames:
-        """The tensors that have rows per label, and what the rows are in a model with these ``labels``."""
-
-    @abstractmethod
-    def student_pass(self, batch: Batch) -> Outputs:
-        """Run this model as far as its losses need."""
-
-    @abstractmethod
-    def teacher_pass(self, teacher: Any, batch: Batch) -> Outputs:
-        """Run the stock old model as far as methods need."""
-
-    @abstractmethod
-    def output_vector(self, network: Any, batch: Batch) -> Tensor:
-        """All that the heads of ``network``, which is this model or a stock one, give for a batch. It uses no label."""
-
-    @abstractmethod
-    def task_losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        """The losses on the batch's labels. A label that the batch lacks is unknown, not absent."""
 
     def init_weights(self) -> None:
         """Initialise as the host does, then take over every tensor of the old model."""

@@ -1,14 +1,13 @@
 """Trains a planned step in its work folder."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.dist import broadcast_object_list, is_distributed
+from mmengine.dist import is_distributed
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import PARAM_SCHEDULERS
 from mmengine.runner import Runner
@@ -16,12 +15,16 @@ from torch import Tensor
 
 from mmikl.core.config_text import read_config
 from mmikl.core.growth import with_versions
+from mmikl.core.scores import Scores
 from mmikl.errors import Divergence, InputError, first_line
+from mmikl.methods.contract import Method
 from mmikl.networks.building import build_network
-from mmikl.openmmlab.scope import first_process, host_scope
+from mmikl.openmmlab.ranks import on_first_process
+from mmikl.openmmlab.scope import host_scope
 from mmikl.step.allocator import reusing_memory
+from mmikl.step.config import STEP_CONFIG
 from mmikl.step.hooks import ProgressHook, bare_model
-from mmikl.step.plan import STEP_CONFIG, Plan
+from mmikl.step.plan import Plan
 from mmikl.step.work_folder import set_up
 
 _FAR_AHEAD = 10**9  # the runner gives a scheduler its end
@@ -34,6 +37,9 @@ class Trained:
     weights: dict[str, Tensor]
     method_state: dict[str, Any]
     losses: dict[str, list[float]]
+    methods: Sequence[Method]
+    #: Scores of whatever else took part, by title.
+    findings: Mapping[str, Scores] = field(default_factory=dict)
 
 
 def _launcher_settings(config: Mapping[str, Any], device: torch.device) -> dict[str, Any]:
@@ -63,7 +69,7 @@ def running(config: Mapping[str, Any], device: torch.device) -> Iterator[Runner]
 
 def try_out(plan: Plan) -> None:
     """Build the step's network, optimiser and schedulers, any of which may refuse it. Nothing is trained or written."""
-    with host_scope(plan.task.scope, plan.device):
+    with host_scope(plan.task.architecture.scope, plan.device):
         network: Any = build_network(plan.config["model"], "The step")
         try:
             network.step.optim_wrapper = wrapper = build_optim_wrapper(network, plan.config["optim_wrapper"])
@@ -77,12 +83,8 @@ def try_out(plan: Plan) -> None:
 
 def train_step(plan: Plan) -> Trained:
     """Run the step's config, from the last checkpoint in its work folder if there is one."""
-    latest: list[Path | None] = [None]
-    with first_process() as first:
-        if first:
-            latest = [set_up(plan)]
-    broadcast_object_list(latest)
-    going_on = dict(resume=True, load_from=str(latest[0])) if latest[0] else {}
+    latest = on_first_process(lambda: set_up(plan))
+    going_on = dict(resume=True, load_from=str(latest)) if latest else {}
     with reusing_memory(), running(read_config(plan.work / STEP_CONFIG) | going_on, plan.device) as runner:
         runner.train()
         model = bare_model(runner)
@@ -92,4 +94,4 @@ def train_step(plan: Plan) -> Trained:
         losses = {key.removeprefix("train/"): h.data[0].tolist() for key, h in histories if "train/loss_" in key}
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise Divergence("The last update made the weights infinite, so no model was written. Try a lower --lr.")
-    return Trained(weights, model.step.state_dict(), losses)
+    return Trained(weights, model.step.state_dict(), losses, model.step.methods)

@@ -13,7 +13,7 @@ from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.console import note
 from mmikl.core.writing import write_whole
 from mmikl.errors import InputError
-from mmikl.openmmlab.scope import first_process
+from mmikl.openmmlab.ranks import on_first_process
 from mmikl.step.plan import Plan
 
 #: The arguments of an unfinished ``train`` or ``add``.
@@ -28,14 +28,16 @@ def occupying(work: Path, out: Path) -> Iterator[None]:
 
     The system frees the lock when its process ends, so a killed run leaves none behind.
     """
+
+    def lock() -> None:
+        work.mkdir(parents=True, exist_ok=True)
+        try:
+            held.enter_context(FileLock(work / "lock", timeout=0))
+        except Timeout:
+            raise InputError(f"Another run is training {out}. Wait for it, or choose another --out.") from None
+
     with ExitStack() as held:
-        with first_process() as first:
-            if first:
-                work.mkdir(parents=True, exist_ok=True)
-                try:
-                    held.enter_context(FileLock(work / "lock", timeout=0))
-                except Timeout:
-                    raise InputError(f"Another run is training {out}. Wait for it, or choose another --out.") from None
+        on_first_process(lock)
         try:
             yield
         except KeyboardInterrupt:

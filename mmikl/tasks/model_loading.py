@@ -8,14 +8,16 @@ from mmikl.annotations.options import AnyPath
 from mmikl.annotations.records import Labels
 from mmikl.core import model_dir
 from mmikl.core.checkpoint import read_checkpoint
-from mmikl.core.config_text import read_config
+from mmikl.core.config_text import ConfigData, read_config
 from mmikl.core.forms import misfits
+from mmikl.core.model_dir import Model
 from mmikl.errors import InputError, listing
 from mmikl.networks.branches import is_branched
 from mmikl.networks.config_checks import check_test_pipeline, refuse_older_config
 from mmikl.openmmlab.scope import host_scope
+from mmikl.tasks.data import Framing
 from mmikl.tasks.options import FramingOptions
-from mmikl.tasks.task import ConfigData, Framing, Model, Task, all_tasks
+from mmikl.tasks.task import Task, all_tasks, task_of
 
 
 def open_model(
@@ -38,9 +40,9 @@ def open_model(
     if is_branched(config["model"]):
         raise InputError(f"{model} has several branches, and its labels are in mmikl.json. Pass the folder itself.")
     checkpoint = read_checkpoint(Path(weights), trusted)
-    with host_scope(task.scope):
-        manifest = task.stock_manifest(config, checkpoint, str(model))
-    return Model(task, path.absolute() if path.is_file() else path, Path(weights).absolute(), manifest, None, trusted)
+    with host_scope(task.architecture.scope):
+        manifest = task.architecture.stock_manifest(config, checkpoint, str(model))
+    return Model(path.absolute() if path.is_file() else path, Path(weights).absolute(), manifest, None, trusted)
 
 
 def _open_directory(folder: Path) -> Model:
@@ -48,25 +50,28 @@ def _open_directory(folder: Path) -> Model:
     task = all_tasks().get(manifest.task)
     if task is None:
         raise InputError(f"{folder} holds a {manifest.task} model, which this mmikl cannot use. Upgrade mmikl.")
-    if wrong := misfits(manifest.traits, task.trait_forms):
+    if wrong := misfits(manifest.traits, task.data.trait_forms):
         raise model_dir.damaged(folder, f"the trait {listing(wrong)}")
     config = folder / model_dir.CONFIG
     task_of_config(read_config(config), str(config))  # a damaged one gets a clear message
     state = folder / model_dir.METHOD_STATE
-    return Model(task, config, folder / model_dir.WEIGHTS, manifest, state if state.exists() else None)
+    return Model(config, folder / model_dir.WEIGHTS, manifest, state if state.exists() else None)
 
 
-def open_framing(options: FramingOptions, device: torch.device) -> Framing:
+def open_framing(options: FramingOptions, device: torch.device, boxes: object = None) -> Framing:
+    """``boxes`` is the value of ``--boxes``, which is the other way to give the instances."""
+    if boxes and options.detector:
+        raise InputError("--boxes and --detector both give the instances. Leave one of them out.")
     if options.detector is None:
         if options.detector_weights or options.detector_class:
             raise InputError("--detector-weights and --detector-class go with --detector MODEL.")
         return Framing(trust_boxes=options.trust_boxes, device=device)
     if Path(options.detector).suffix == ".py" and options.detector_weights is None:
         raise InputError(f"{options.detector} is a config. Name its checkpoint with --detector-weights FILE.")
-    scope = next(task.scope for task in all_tasks().values() if task.finds_boxes)
+    scope = next(task.architecture.scope for task in all_tasks().values() if task.find_boxes)
     detector = open_model(options.detector, options.detector_weights, options.trust_weights, scope)
-    if not detector.task.finds_boxes:
-        raise InputError(f"--detector {options.detector} is a model of {detector.task.nouns}, and finds no boxes.")
+    if not (task := task_of(detector)).find_boxes:
+        raise InputError(f"--detector {options.detector} is a model of {task.nouns}, and finds no boxes.")
     return Framing(detector, options.detector_class, options.trust_boxes, device)
 
 
@@ -75,20 +80,20 @@ def task_of_config(config: ConfigData, source: str) -> Task:
     tasks = all_tasks().values()
     refuse_older_config(config, source)
     for task in tasks:
-        if "model" in config and config.get("default_scope") == task.scope:
-            task.check_config(config, source)
+        if "model" in config and config.get("default_scope") == task.architecture.scope:
+            task.architecture.check_config(config, source)
             check_test_pipeline(config, source)
             return task
-    scopes = " or ".join(repr(task.scope) for task in tasks)
+    scopes = " or ".join(repr(task.architecture.scope) for task in tasks)
     raise InputError(f"{source} is not a config that mmikl can use: it needs a model, and default_scope = {scopes}.")
 
 
 def task_of_labels(labels: Labels, *requests: object) -> Task:
     """``requests`` are the names of a preset and of a method, either of which may ask for a task."""
-    usual = [task for task in all_tasks().values() if not task.on_request]
-    names = {name.lower() for name in requests if isinstance(name, str)}.difference(*(task.methods for task in usual))
-    tasks = [task for task in all_tasks().values() if task.on_request and names & {task.name, *task.methods}] or usual
+    names, every = {name.lower() for name in requests if isinstance(name, str)}, all_tasks().values()
+    tasks = [task for task in every if names.intersection(task.requested_by)]
+    tasks = tasks or [task for task in every if not task.requested_by]
     for task in tasks:
-        if task.fits_labels(labels):
+        if task.data.fits(labels):
             return task
     raise InputError(f"{labels.source} has no {' or '.join(task.nouns for task in tasks)} to learn.")

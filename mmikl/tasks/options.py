@@ -6,6 +6,7 @@ from typing import Any
 
 from mmikl.annotations.options import AnyPath, LabelOptions
 from mmikl.errors import InputError
+from mmikl.networks.precision import PRECISIONS
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class StepOptions(FramingOptions):
             raise InputError(f"--hold-out is {self.hold_out}. It is a share of the images, from 0 to below 1.")
         if not 0 <= self.seed < 2**32:
             raise InputError(f"--seed is {self.seed}, and must lie between 0 and 2**32 - 1.")
+        if self.precision not in PRECISIONS:
+            raise InputError(f"--precision is {self.precision!r}. Use {', '.join(PRECISIONS)}.")
         if self.batch_norm not in (None, "update", "freeze"):
             raise InputError(f"--batch-norm is {self.batch_norm!r}. Use update or freeze.")
 

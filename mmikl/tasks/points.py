@@ -2,23 +2,15 @@
 
 from mmikl.annotations.records import Labels
 from mmikl.core.console import note
-from mmikl.core.point_scoring import keypoint_agreement, score_keypoints
-from mmikl.core.scores import Scores
-from mmikl.tasks.task import Task
+from mmikl.core.point_scoring import score_keypoints
 
 
-class PointTask(Task):
-    def fits_labels(self, labels: Labels) -> bool:
-        return bool(labels.keypoints)
+def has_keypoints(labels: Labels) -> bool:
+    return bool(labels.keypoints)
 
-    def check_measure(self, labels: Labels, measure: str | None) -> None:
-        score_keypoints(labels, labels, measure)
 
-    def score(self, truth: Labels, predicted: Labels, measure: str | None) -> Scores:
-        return score_keypoints(truth, predicted, measure)
-
-    def agreement(self, before: Labels, after: Labels) -> Scores:
-        return keypoint_agreement(before, after)
+def check_point_measure(labels: Labels, measure: str | None) -> None:
+    score_keypoints(labels, labels, measure)
 
 
 def noting_empty(regions: Labels) -> Labels:

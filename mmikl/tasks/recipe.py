@@ -6,20 +6,20 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from mmikl.annotations.records import Labels
-from mmikl.core.label_space import LabelSpace
+from mmikl.annotations.records import ImageRecord
+from mmikl.core.model_dir import Model
 from mmikl.networks import measures
-from mmikl.registry import METHODS, short_type
+from mmikl.registry import METHODS, type_name
+from mmikl.tasks.data import StepData
 from mmikl.tasks.options import StepOptions
 from mmikl.tasks.schedule import Schedule
 
-if TYPE_CHECKING:
-    from mmikl.tasks.task import Model
+Parts = Sequence[Mapping[str, Any]]
 
 _ROUND = (1, 1.5, 2, 3, 5, 7, 10)
 _LEAST_RATE = 1e-5
@@ -36,6 +36,8 @@ class Recipe:
     Attributes:
         flip: False if the images must not be mirrored, although the labels' names would allow it.
         branches: Whether the result is a further branch of the old model, and not a stock model.
+        joining: The unlabelled images that are trained on in each epoch, among the labelled ones.
+        photos: Those that the methods may draw from.
     """
 
     schedule: Schedule
@@ -43,6 +45,8 @@ class Recipe:
     flip: bool = True
     branches: bool = False
     reasons: Mapping[str, str] = field(default_factory=dict)
+    joining: tuple[ImageRecord, ...] = ()
+    photos: tuple[ImageRecord, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,18 +56,21 @@ class Situation:
     Attributes:
         base: The stock config that the step starts from.
         load: Gives that config's network, with the old model's weights if there is one.
-        labels: What the step trains on.
+        method: Its name.
         parts: Of the method, with the user's options.
     """
 
     base: dict[str, Any]
     load: Callable[[], Any]
     old: Model | None
-    space: LabelSpace
-    labels: Labels
+    data: StepData
+    method: str
     parts: Sequence[Mapping[str, Any]]
     options: StepOptions
-    device: torch.device
+
+    @property
+    def device(self) -> torch.device:
+        return self.data.framing.device
 
     @cached_property
     def network(self) -> Any:
@@ -76,12 +83,13 @@ class Situation:
     def adjusted(self) -> set[str]:
         """The parts that are as the user wants them: those that they have listed, or given an option."""
         if not isinstance(self.options.method, str | None) or self.options.method in METHODS.module_dict:
-            return set(map(short_type, self.parts))
-        return {key.partition(".")[0] for key in self.options.method_options}
+            return set(map(type_name, self.parts))
+        named = {key.partition(".")[0].lower() for key in self.options.method_options}
+        return {name for name in map(type_name, self.parts) if name.lower() in named}
 
     def without(self, *kinds: type) -> list[Mapping[str, Any]]:
         """The method's parts less these, unless they are adjusted."""
-        return [part for part in self.parts if short_type(part) in self.adjusted or not is_part(part, kinds)]
+        return [part for part in self.parts if type_name(part) in self.adjusted or not is_part(part, kinds)]
 
     @cached_property
     def images_behind(self) -> float:
@@ -98,7 +106,7 @@ class Situation:
 
 def is_part(part: Mapping[str, Any], kinds: type | tuple[type, ...]) -> bool:
     """Whether a part's config names one of these methods, or a subclass."""
-    return issubclass(METHODS.get(short_type(part)) or object, kinds)
+    return issubclass(METHODS.get(type_name(part)) or object, kinds)
 
 
 def rounded(value: float) -> float:

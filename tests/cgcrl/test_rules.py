@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels, Point
-from mmikl.cgcrl import AgentTask, CgMtQ, LandmarkEnvironment, PromptLibrary, ReplayMemory
+from mmikl.cgcrl import CgMtQ, LandmarkEnvironment, PromptLibrary, ReplayMemory, images
 from mmikl.cgcrl.agent import correlation
 from mmikl.cgcrl.cmrm import pasted
 from mmikl.cgcrl.environment import within
@@ -18,6 +18,7 @@ from mmikl.cgcrl.episodes import random_episodes
 from mmikl.cgcrl.learner import bellman_targets
 from mmikl.cgcrl.pictures import Album, Picture, View
 from mmikl.core.splits import cropped
+from mmikl.tasks.data import Framing
 
 LEFT, RIGHT, UP, DOWN = range(4)
 CPU = torch.device("cpu")
@@ -176,6 +177,6 @@ def test_tight_boxes_of_several_subjects_get_a_margin_and_set_the_scale():
         return Instance("", Box(x, 100, 80, 40), dict(p=Point(x, 100), q=Point(x + 80, 140), r=Point(x, 140, 2, 0.1)))
 
     image = ImageRecord("a.png", Path("a.png"), (2000, 1500), instances=(subject(100), subject(500)))
-    usable = AgentTask().usable(Labels("", (image,), keypoints=("p", "q", "r")), None)
+    usable = images.usable(Labels("", (image,), keypoints=("p", "q", "r")), None, Framing())
     assert usable.images[0].instances[0].box == (80, 80, 120, 80) and usable.labelled_names == ("p", "q")
-    assert AgentTask().traits(usable, None)["side"] == 120
+    assert images.traits(usable)["side"] == 120

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmikl import InputError
+from mmikl.core.forms import as_form
 from mmikl.core.label_space import LabelSpace, mirrored_name
 
 
@@ -84,4 +85,4 @@ def test_growing_moves_no_old_label_and_survives_json(names, data):
     grown = old.grow(names[cut:])
     assert grown.names == tuple(names)
     assert old.colours.items() <= grown.colours.items()
-    assert LabelSpace.from_json(json.loads(json.dumps(asdict(grown)))) == grown
+    assert as_form(json.loads(json.dumps(asdict(grown))), LabelSpace) == grown

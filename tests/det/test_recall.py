@@ -97,7 +97,9 @@ def test_two_processes_share_their_notes(two_processes, detector, shapes):
 def test_an_unlabelled_image_has_only_old_objects_for_the_rpn(det_runner):
     with det_runner([]) as runner:
         model, batch = runner.model, next(runner.model.step.batches())
-        samples = [sample.new(metainfo=sample.metainfo | dict(unlabelled=True)) for sample in batch.samples]
+        samples = [
+            sample.new(metainfo=sample.metainfo | dict(searched=sample.searched & False)) for sample in batch.samples
+        ]
         for sample in samples:
             sample.gt_instances = sample.gt_instances[:0]
         assert model.student_pass(Batch(batch.inputs, samples)).head.rpn_class_loss == 0
@@ -125,7 +127,9 @@ def test_unlabelled_images_join_the_training_and_are_marked(command, detector, s
     assert "Taking 15 of the 30 unlabelled images" in result.err and "15 of the training images are unl" in result.err
     config = read_config(tmp_path / "new.work/step.py")["train_dataloader"]["dataset"]
     dataset = BoxDataset(**{key: value for key, value in config.items() if key not in ("type", "pipeline")})
-    marked = [(each["unlabelled"], "photos" in each["img_path"]) for each in map(dataset.get_data_info, range(23))]
+    marked = [
+        (not each["searched"].any(), "photos" in each["img_path"]) for each in map(dataset.get_data_info, range(23))
+    ]
     assert marked == [(False, False)] * 8 + [(True, True)] * 15
 
 

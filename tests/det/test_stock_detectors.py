@@ -15,7 +15,7 @@ from mmikl.det.distances import feature_distance
 from mmikl.det.rehearsal.dreams import prepared
 from mmikl.det.rehearsal.imitation import dense_imitation, region_imitation
 from mmikl.methods import Batch, Outputs
-from mmikl.methods.context import tapping
+from mmikl.methods.passes import tapping
 from mmikl.networks.building import load_network
 from mmikl.networks.measures import flattened
 from mmikl.networks.pipelines import prediction_pipeline
@@ -179,7 +179,8 @@ def test_an_unlabelled_image_never_pushes_a_new_class_down(step):
     biases = {key: rows for key, rows in step.model.row_names(step.labels.names).items() if "cls" in key}
     biases = {key: rows for key, rows in biases.items() if key.endswith("bias")}
     for unlabelled in (False, True):
-        sample = batch.samples[0].new(metainfo=batch.samples[0].metainfo | dict(unlabelled=unlabelled))
+        searched = batch.samples[0].searched & (not unlabelled)
+        sample = batch.samples[0].new(metainfo=batch.samples[0].metainfo | dict(searched=searched))
         # YOLOX trains its classes on objects alone, so there is one, of an old class.
         sample.gt_instances = InstanceData(bboxes=LATENT, labels=torch.tensor([0]))
         loss = step.task_loss(step.model, Batch(batch.inputs[:1], [sample]))

@@ -112,7 +112,7 @@ def surface():
         *(line for kind in HANDED for line in members(kind.__name__, kind)),
         *(f"option {field.name}" for field in dataclasses.fields(StepOptions)),
         *registered(),
-        *(f"--method for {name}: {' '.join(task.methods)}" for name, task in sorted(all_tasks().items())),
+        *(f"--method for {name}: {' '.join(task.architecture.methods)}" for name, task in sorted(all_tasks().items())),
         *commands(),
         *(f"protocol.{key}" for key in protocol._KEYS),
     ]

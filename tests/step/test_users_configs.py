@@ -12,8 +12,8 @@ from mmikl import InputError
 from mmikl.core.config_text import own_imports, read_config
 from mmikl.networks.pipelines import prediction_pipeline
 from mmikl.pose.framing import subject_classes
+from mmikl.tasks.data import Framing
 from mmikl.tasks.model_loading import task_of_config
-from mmikl.tasks.task import Framing
 
 CODEC = dict(type="MSRAHeatmap", input_size=(64, 64), heatmap_size=(16, 16), sigma=1)
 STEPS = [
@@ -34,7 +34,9 @@ def pose_config(*more, metainfo=None):
 
 
 def manifest(config, meta=None, source="config.py"):
-    return task_of_config(config, source).stock_manifest(config, dict(meta=dict(dataset_meta=meta)), source)
+    return task_of_config(config, source).architecture.stock_manifest(
+        config, dict(meta=dict(dataset_meta=meta)), source
+    )
 
 
 def test_validation_stands_in_for_testing_and_augmentation_is_left_out(capsys):

@@ -12,8 +12,9 @@ from standins import write_atrw, write_chest, write_head2023, write_mpii
 import mmikl
 from mmikl.core.config_text import read_config, with_overrides
 from mmikl.formats.mpii import KEYPOINTS
-from mmikl.pose import PoseTask
+from mmikl.pose.lowshot.chain import chosen_labellers
 from mmikl.pose.methods.templates import TEMPLATES
+from mmikl.pose.task import keypoints
 from mmikl.protocols.data import groups_of
 from mmikl.protocols.protocol import Protocol
 from mmikl.step.method_specs import method_configs
@@ -32,10 +33,10 @@ def test_every_config_cuts_its_keypoints_and_builds_its_methods(path):
     assert len(set(learned)) == (9 if "one-keypoint" in path.stem else len(template))
     assert "mpii" not in path.stem or set(template) == set(KEYPOINTS)
     assert protocol.settings.get("shots") == (int(shots[1]) if (shots := re.search(r"(\d+)shot", path.stem)) else None)
-    assert not shots or PoseTask().labellers(protocol.first_step, first=True)[0]["epochs"] == 100
+    assert not shots or chosen_labellers(protocol.first_step, True)[0]["epochs"] == 100
     built = []
     for each in [protocol.with_method(name) for name in protocol.variants] or [protocol]:
-        built.append(method_configs(PoseTask(), read_config(path), False, each.step)[1])
+        built.append(method_configs(keypoints(), read_config(path), False, each.step)[1])
         assert build_methods(built[-1], "pose", ["heatmaps"], True)
     assert len(set(map(str, built))) == len(built)
 

@@ -5,10 +5,14 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
+import torch
 from mmengine.config import ConfigDict
+from torch import Tensor, nn
 
+from mmikl.det.searched import searched_for
 from mmikl.errors import InputError
-from mmikl.registry import MODELS
+from mmikl.methods.passes import Batch
+from mmikl.registry import MODELS, type_name
 from mmikl.step.student import IncrementalModel
 
 _PREFIX = "Incremental"
@@ -16,27 +20,21 @@ _PREFIX = "Incremental"
 NO_CHANCE = -50.0
 
 
-def kind(config: Any) -> str:
-    """The ``type`` of a part of a config, without the host's scope."""
-    return str(config.get("type")).removeprefix("mmdet.") if isinstance(config, dict) else type(config).__name__
-
-
-def is_unlabelled(sample: Any) -> bool:
-    """Whether nobody has looked for the step's new classes in this image."""
-    return bool(sample.get("unlabelled"))
-
-
 def wrong_part(*parts: tuple[Any, Sequence[str]]) -> str | None:
     """Names the first part whose type is not among those given with it."""
-    faults = (f"has a {kind(part)} where mmikl needs a {kinds[0]}" for part, kinds in parts if kind(part) not in kinds)
+    faults = (
+        f"has a {type_name(part)} where mmikl needs a {kinds[0]}"
+        for part, kinds in parts
+        if type_name(part) not in kinds
+    )
     return next(faults, None)
 
 
 class IncrementalDetector(IncrementalModel):
     """Mixed in ahead of a stock detector, whose heads get a row for every label of the step.
 
-    A sample's ``ignored_instances`` are never background, and nor is a new object in a sample that is
-    ``unlabelled``.
+    A sample's ``ignored_instances`` are never background, and nor is an object of a new class that its
+    image was not ``searched`` for. Such an object of an old class is the business of the step's methods.
 
     Args:
         step: The arguments of :meth:`IncrementalModel.begin_step`.
@@ -74,6 +72,13 @@ class IncrementalDetector(IncrementalModel):
         """In a later step, the learning rate's factor for the parameters whose names contain a key."""
         return {}
 
+    def unsearched(self, batch: Batch) -> Tensor:
+        """(B, K): the new classes that nobody has looked for in each image."""
+        labels, device = self.step.labels, batch.inputs.device
+        new = torch.arange(len(labels.old), len(labels.names), device=device)
+        unknown = torch.stack([~searched_for(sample, new, are_new=True) for sample in batch.samples])
+        return nn.functional.pad(unknown, (len(labels.old), 0))
+
     @abstractmethod
     def wrap_assigners(self) -> None:
         """Make the assigners leave a sample's ``ignored_instances`` out of the background."""
@@ -87,7 +92,7 @@ def student_for(model: Mapping[str, Any]) -> type[IncrementalDetector]:
         for name, student in MODELS.module_dict.items()
         if isinstance(student, type) and issubclass(student, IncrementalDetector)
     }
-    name = kind(model).removeprefix(f"mmikl.{_PREFIX}")
+    name = type_name(model).removeprefix(_PREFIX)
     if name not in students:
         fault: str | None = f"is a {name}, and mmikl can teach: {', '.join(sorted(students))}"
     else:

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from mmikl.core.growth import RowNames
 from mmikl.det.assigner import PointsAwareAssigner, UnknownAwareAssigner
-from mmikl.det.detectors.base import NO_CHANCE, IncrementalDetector, is_unlabelled, wrong_part
+from mmikl.det.detectors.base import NO_CHANCE, IncrementalDetector, wrong_part
 from mmikl.det.distances import by_place
 from mmikl.det.passes import DenseTeacherPass
 from mmikl.methods import Batch, Outputs
+from mmikl.methods.student import Ability
 from mmikl.networks.measures import flattened
 from mmikl.registry import MODELS
 
@@ -21,7 +22,7 @@ from mmikl.registry import MODELS
 class OneStageStudent(IncrementalDetector):
     """The stock head and loss. A new class starts with the head's own initial rows, which find nothing."""
 
-    abilities = ("independent outputs", "a dense head")
+    abilities = (Ability.INDEPENDENT_OUTPUTS, Ability.DENSE_HEAD)
     #: The types of head that fit, and their module that has a row for each anchor and class.
     heads: tuple[str, ...]
     class_layer: str
@@ -77,8 +78,8 @@ class OneStageStudent(IncrementalDetector):
 
     def _unknown_classes(self, batch: Batch, imitated: bool = True) -> Tensor:
         """(B, K): the classes that an image's boxes say nothing about, with or without those that are ``imitated``."""
-        new = torch.arange(len(self.step.labels.names), device=batch.inputs.device) >= len(self.step.labels.old)
-        unknown = torch.stack([(new & is_unlabelled(sample)) | (~new & self.locked) for sample in batch.samples])
+        old = torch.arange(len(self.step.labels.names), device=batch.inputs.device) < len(self.step.labels.old)
+        unknown = self.unsearched(batch) | (old & self.locked)
         if imitated and "imitated" in batch.samples[0]:
             return unknown | torch.stack([sample.imitated for sample in batch.samples])
         return unknown

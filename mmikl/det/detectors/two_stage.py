@@ -13,10 +13,12 @@ from torch import Tensor
 
 from mmikl.core.growth import RowNames
 from mmikl.det.assigner import UnknownAwareAssigner
-from mmikl.det.detectors.base import NO_CHANCE, IncrementalDetector, is_unlabelled, wrong_part
+from mmikl.det.detectors.base import NO_CHANCE, IncrementalDetector, wrong_part
 from mmikl.det.distances import by_place
 from mmikl.det.passes import SampledRois, StudentPass, TeacherPass, box_head_outputs, box_head_stages
+from mmikl.det.searched import searched_for
 from mmikl.methods import Batch, Outputs
+from mmikl.methods.student import Ability
 from mmikl.networks.measures import flattened
 from mmikl.registry import MODELS
 
@@ -80,20 +82,20 @@ class TwoStageStudent(IncrementalDetector):
             by_class[old:total] = by_class[:old].mean(0)
 
     def _with_new_unknown(self, logits: Tensor, sampled: list[Any], batch: Batch) -> Tensor:
-        """In an unlabelled image a new object is as good as background, so the two count as one class.
+        """A new class that an image was not searched for is as good as background there, so the two count as one.
 
         A locked step's branch has no old classes.
         """
         if self.locked:
             old = torch.arange(logits.shape[1], device=logits.device) < len(self.step.labels.old)
             logits = logits.masked_fill(old, NO_CHANCE)
-        flags = [is_unlabelled(sample) for sample in batch.samples]
-        if not any(flags):
+        unsearched = self.unsearched(batch)
+        if not unsearched.any():
             return logits
-        old, rest = logits.split([count := len(self.step.labels.old), logits.shape[1] - count], 1)
-        merged = torch.cat([old, torch.full_like(rest[:, 1:], NO_CHANCE), rest.logsumexp(1, keepdim=True)], 1)
-        unlabelled = [flag for flag, each in zip(flags, sampled, strict=True) for _ in each.priors]
-        return torch.where(logits.new_tensor(unlabelled, dtype=torch.bool)[:, None], merged, logits)
+        unknown = torch.cat([own.expand(len(each.priors), -1) for own, each in zip(unsearched, sampled, strict=True)])
+        classes, background = logits[:, :-1], logits[:, -1:]
+        rest = torch.cat([classes.masked_fill(~unknown, -torch.inf), background], 1).logsumexp(1, keepdim=True)
+        return torch.cat([classes.masked_fill(unknown, NO_CHANCE), rest], 1)
 
     def student_pass(self, batch: Batch) -> Outputs:
         features = self.features(self, batch)
@@ -128,6 +130,18 @@ class TwoStageStudent(IncrementalDetector):
             loss_roi_background=(losses * background).sum(),
         )
 
+    def _trust_in_background(self, scores: list[Tensor], background: Tensor, batch: Batch) -> Tensor:
+        """(B, anchors). Where a new class was not searched for, an anchor on no box may still lie on an object.
+
+        It then counts as far as the RPN itself doubts that, and in an image that was searched for nothing not at all.
+        """
+        every = torch.arange(len(self.step.labels.names), device=background.device)
+        labelled = torch.stack([searched_for(sample, every, are_new=True).any() for sample in batch.samples])
+        logits = by_place(scores, self.rpn_head.cls_out_channels).detach()
+        doubt = 1 - (logits[..., 0].sigmoid() if self.rpn_head.use_sigmoid_cls else logits.softmax(2)[..., 0])
+        unsure = self.unsearched(batch).any(1) | ~labelled
+        return torch.where(background & unsure[:, None], doubt * labelled[:, None], 1.0)
+
     def _rpn_losses(self, scores: list[Tensor], deltas: list[Tensor], batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The stock class and box losses, and the part of their sum that old objects cause."""
         rpn, metas, objects = self.rpn_head, [sample.metainfo for sample in batch.samples], []
@@ -140,9 +154,7 @@ class TwoStageStudent(IncrementalDetector):
         ignored = [sample.get("ignored_instances") for sample in batch.samples]
         *levels, count = rpn.get_targets(anchors, valid, objects, metas, batch_gt_instances_ignore=ignored)
         labels, weights, targets, box_weights = (torch.cat(tensors, 1) for tensors in levels)
-        for index, sample in enumerate(batch.samples):
-            if is_unlabelled(sample):  # any other anchor may lie on a new object
-                weights[index] *= labels[index] == _OLD_OBJECT
+        weights = weights * self._trust_in_background(scores, labels == 1, batch)
         labels, weights, targets, box_weights = (each.flatten(0, 1) for each in (labels, weights, targets, box_weights))
         sampled, old = weights > 0, labels == _OLD_OBJECT
         logits, shifts = (
@@ -180,7 +192,7 @@ def _scored(head: Any, settings: Any, sampled: list[Any], logits: Tensor, deltas
 
 @MODELS.register_module()
 class IncrementalFasterRCNN(TwoStageStudent, FasterRCNN):
-    abilities = ("regions", "one box head")
+    abilities = (Ability.REGIONS, Ability.ONE_BOX_HEAD)
     roi_head_type = "StandardRoIHead"
 
     def wrap_assigners(self) -> None:
@@ -198,7 +210,7 @@ class IncrementalFasterRCNN(TwoStageStudent, FasterRCNN):
 class IncrementalCascadeRCNN(TwoStageStudent, CascadeRCNN):
     """Its sampled regions are those of all stages, each with its stage's weight."""
 
-    abilities = ("regions",)
+    abilities = (Ability.REGIONS,)
     roi_head_type = "CascadeRoIHead"
 
     def wrap_assigners(self) -> None:

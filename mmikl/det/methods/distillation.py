@@ -6,6 +6,7 @@ from torch import Tensor
 from mmikl.det.distances import centred_logit_error
 from mmikl.det.passes import box_head_outputs
 from mmikl.methods import Context, Method
+from mmikl.methods.student import Ability
 from mmikl.registry import METHODS
 
 _BEST_PROPOSALS, _DISTILLED = 128, 64
@@ -40,7 +41,7 @@ class ILOD(Method):
     """
 
     task = "det"
-    needs = "one box head"
+    needs = Ability.ONE_BOX_HEAD
 
     weight_option = "weight"
 
@@ -64,7 +65,7 @@ class MMA(Method):
     """
 
     task = "det"
-    needs = "one box head"
+    needs = Ability.ONE_BOX_HEAD
 
     def __init__(self, weight: float | None = None) -> None:
         self.weight = weight

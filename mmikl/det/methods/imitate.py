@@ -9,9 +9,11 @@ from torchvision.ops import box_iou
 
 from mmikl.det.assigner import inside_boxes
 from mmikl.det.rehearsal.imitation import dense_imitation
+from mmikl.det.searched import searched_for
 from mmikl.methods import Batch, Context, Outputs, Step
 from mmikl.methods.held_rows import HoldsOldRows
 from mmikl.methods.sharing import SharedOutputs
+from mmikl.methods.student import Ability
 from mmikl.registry import METHODS
 
 _SAME_OBJECT, _NOTICED = 0.6, 0.1
@@ -22,12 +24,12 @@ class Imitate(HoldsOldRows):
     """A one-stage detector's old classes learn from the old model's score at every place, and not from boxes.
 
     So their confidences stay what they were, and their rows of the last layer do not change.
-    An old class that has a box in an image learns from the labels there.
+    An old class that an image was searched for learns from the labels there.
     Where the old model takes a labelled object for one of its own, its score counts as 0.
     """
 
     task = "det"
-    needs = "a dense head"
+    needs = Ability.DENSE_HEAD
     weight_option = "weight"
 
     def __init__(self, weight: float = 1.0) -> None:
@@ -41,7 +43,7 @@ class Imitate(HoldsOldRows):
         samples, classes = [], torch.arange(len(self._labels.names), device=batch.inputs.device)
         for sample in batch.samples:
             samples.append(sample.new())
-            samples[-1].imitated = (classes < len(self._labels.old)) & ~torch.isin(classes, sample.gt_instances.labels)
+            samples[-1].imitated = (classes < len(self._labels.old)) & ~searched_for(sample, classes)
         return Batch(batch.inputs, samples)
 
     def losses(self, context: Context) -> dict[str, Tensor]:

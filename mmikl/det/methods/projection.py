@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from mmikl.errors import InputError, listing
 from mmikl.methods import Context, Method, Step
+from mmikl.methods.student import Ability
 from mmikl.registry import METHODS
 
 
@@ -41,7 +42,7 @@ class Projection(Method):
     """
 
     task = "det"
-    needs = "regions"
+    needs = Ability.REGIONS
 
     def __init__(
         self, strength: float = 0.6, modules: Sequence[str] = (), per_tensor: bool = True, split_rpn: bool = False

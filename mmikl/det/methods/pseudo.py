@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-import torch
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import box_iou, nms
 
+from mmikl.det.searched import searched_for
 from mmikl.methods import Batch, Method, Outputs
 from mmikl.registry import METHODS
 
@@ -26,7 +26,7 @@ def _as_labels(found: InstanceData) -> InstanceData:
 class Pseudo(Method):
     """The old model's detections above a fixed score become labels, unless they lie on a box that is already there.
 
-    An image that has labels of an old class, under ``--refine``, gets no more of that class.
+    An image gets none of a class that it was searched for, so there the old model's false alarms are background.
     """
 
     task = "det"
@@ -45,7 +45,7 @@ class Pseudo(Method):
     def targets(self, batch: Batch, teacher: Callable[[], Outputs]) -> Batch:
         samples = []
         for sample, found in zip(batch.samples, self.detections(batch, teacher), strict=True):
-            found = found[~torch.isin(found.labels, sample.gt_instances.labels)]
+            found = found[~searched_for(sample, found.labels)]
             found = found[nms(found.bboxes.float(), found.scores.float(), _NMS_OVERLAP)]
             found = apart_from(found, sample.gt_instances.bboxes, self.same_object)
             sure = _as_labels(found[found.scores > self.high])

@@ -25,6 +25,7 @@ from mmikl.errors import InputError, listing
 from mmikl.formats.coco import from_coco
 from mmikl.methods import Batch, Context, Method, Step
 from mmikl.methods.sharing import SharedOutputs
+from mmikl.methods.student import Ability
 from mmikl.networks.measures import largest_stride
 from mmikl.registry import METHODS
 
@@ -67,7 +68,7 @@ class Rehearse(Method):
         self._absent: list[int] = []
 
     def configure(self, step: Step) -> None:
-        if not {"a dense head", "regions"} & set(step.model.abilities):
+        if not {Ability.DENSE_HEAD, Ability.REGIONS} & set(step.model.abilities):
             raise InputError("Rehearse needs a one-stage or a two-stage detector. Leave it out of --method.")
         self._step, self._shared = step, SharedOutputs(step.model, step.model.frozen)
 
@@ -105,7 +106,7 @@ class Rehearse(Method):
         assert step.epochs is not None
         self._absent, shapes = absent_classes(step)
         missing = [step.labels.old[index] for index in self._absent]
-        tolerated = 0 if step.model.locked or "a dense head" in step.model.abilities else _LEFT_TO_RECALL
+        tolerated = 0 if step.model.locked or Ability.DENSE_HEAD in step.model.abilities else _LEFT_TO_RECALL
         if len(missing) <= tolerated * len(step.labels.old):
             self._absent = []
             return
@@ -136,7 +137,7 @@ class Rehearse(Method):
         # Pseudo-labels look after the classes that are there.
         need = len(self._absent) / len(step.labels.old) if self._absent and not step.model.locked else 1
         losses = {"loss_rehearse": self.weight * need * self._on_collages(context)}
-        if self._absent and "regions" in step.model.abilities and not step.model.locked:
+        if self._absent and Ability.REGIONS in step.model.abilities and not step.model.locked:
             imitation = absent_class_imitation(step, context.student.features, context.teacher(), self._absent)
             losses["loss_absent"] = _ABSENT * imitation
         return losses
@@ -156,7 +157,7 @@ class Rehearse(Method):
             for own in clear
         ]
         counted = torch.tensor(held, device=batch.inputs.device)
-        if "a dense head" in model.abilities:
+        if Ability.DENSE_HEAD in model.abilities:
             heads = dense_imitation(step, model.bbox_head(ours), teacher.bbox_head(theirs), counted)
         else:
             heads = region_imitation(step, ours, theirs, batch.samples, counted)

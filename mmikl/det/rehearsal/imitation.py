@@ -17,6 +17,7 @@ from mmikl.det.distances import (
 )
 from mmikl.det.passes import box_head_outputs, box_head_stages
 from mmikl.methods import Outputs, Step
+from mmikl.methods.student import Ability
 
 _PROPOSALS = 32
 _LOGITS = 0.1
@@ -94,7 +95,7 @@ def absent_class_imitation(step: Step, features: Any, teacher: Outputs, absent: 
 def false_alarms(step: Step, features: Any, samples: Sequence[Any]) -> Tensor:
     """The student's loss on images that are known to show no new object."""
     model, old, count = step.model, len(step.labels.old), len(step.labels.names)
-    if "a dense head" in model.abilities:
+    if Ability.DENSE_HEAD in model.abilities:
         return absence_loss(model.log_scores(model.bbox_head(features), count)[..., old:]).sum() / len(samples)
     with torch.no_grad():
         boxes = _best_proposals(model, model.rpn_head(features), samples)

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from mmikl.errors import InputError
 from mmikl.methods import Batch, Outputs
-from mmikl.registry import HEAD_ADAPTERS
+from mmikl.methods.student import Ability
+from mmikl.registry import HEAD_ADAPTERS, type_name
 
 Size = tuple[int, int]
 
@@ -37,7 +38,7 @@ class HeadAdapter(ABC):
     """
 
     #: What methods may rely on; see :attr:`mmikl.methods.Method.needs`.
-    abilities: tuple[str, ...] = ("independent outputs",)
+    abilities: tuple[str, ...] = (Ability.INDEPENDENT_OUTPUTS,)
     #: The config key that holds the number of keypoints, and how many rows each of them has in a layer.
     count_key = "out_channels"
     rows_per_keypoint = 1
@@ -117,7 +118,7 @@ class HeadAdapter(ABC):
 
 def adapter_for(head: Mapping[str, Any], source: str = "The config") -> HeadAdapter:
     """The adapter that is registered under the head's type."""
-    kind = str(head.get("type")).removeprefix("mmpose.")
+    kind = type_name(head)
     HEAD_ADAPTERS.import_from_location()
     if kind not in HEAD_ADAPTERS.module_dict:
         raise InputError(

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mmikl.methods import Batch, Outputs
+from mmikl.methods.student import Ability
 from mmikl.pose.adapters.base import HeadAdapter, Size, instance_labels
 from mmikl.registry import HEAD_ADAPTERS
 
@@ -17,7 +18,7 @@ _EARLIER_STAGES = 0.25
 class HeatmapHeadAdapter(HeadAdapter):
     """HRNet's, ResNet's and ViTPose's head. Methods see (B, K, H, W) heatmaps whose peak is 1."""
 
-    abilities = ("heatmaps", "independent outputs")
+    abilities = (Ability.HEATMAPS, Ability.INDEPENDENT_OUTPUTS)
     resizable = True
     rate_factors = (3.0, 10.0)
     confidence_floor = 0.0

@@ -11,6 +11,7 @@ from torch import Tensor
 from mmikl.annotations.records import Labels
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.console import note
+from mmikl.core.model_dir import Model
 from mmikl.core.point_scoring import score_keypoints
 from mmikl.core.scores import Scores
 from mmikl.errors import InputError
@@ -23,7 +24,6 @@ from mmikl.pose.lowshot.file import matched
 from mmikl.pose.lowshot.tables import point_table, points_of
 from mmikl.registry import LABELLERS
 from mmikl.tasks.options import StepOptions
-from mmikl.tasks.task import Model
 
 # Together these bound the memory that features take, however many images there are.
 _MOST_EXAMPLES, _PART = 64, 200

@@ -1,18 +1,20 @@
 """Scores a step's KA-Nets beside the old model, as the supplement's Table 1 does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 from mmengine.dataset import Compose, pseudo_collate
+from torch import nn
 
 from mmikl.annotations.records import Labels
 from mmikl.core.config_text import read_config
+from mmikl.core.model_dir import Model
 from mmikl.core.point_scoring import score_keypoints
 from mmikl.core.scores import Scores
-from mmikl.methods.context import tapping
+from mmikl.methods.passes import tapping
 from mmikl.networks.building import load_network
 from mmikl.networks.pipelines import able_to_load, prediction_pipeline
 from mmikl.pose.adapters import adapter_for
@@ -20,20 +22,22 @@ from mmikl.pose.dataset import sample_info
 from mmikl.pose.inference import predict_keypoints
 from mmikl.pose.methods.association import Triple
 from mmikl.pose.methods.association_net import within_reach
-from mmikl.pose.methods.ka_net import KANet
-from mmikl.tasks.task import Model
 
 
 def association_scores(
-    old: Model, names: Sequence[str], state: dict[str, Any], truth: Labels, measure: str, device: torch.device
+    nets: Mapping[Triple, nn.Module],
+    old: Model,
+    names: Sequence[str],
+    truth: Labels,
+    measure: str,
+    device: torch.device,
 ) -> Scores | None:
     """Both models' scores for each target, on the instances that have it and its new sources labelled.
 
     KA-Net gets the sources' true places. Where the target is beyond its reach, the old model's map stands.
     """
-    method, values, counts, higher_is_better = KANet(), {}, {}, True
-    method.load_state_dict(state)
-    for triple, net in zip(method.triples, method.nets.to(device), strict=True):
+    values, counts, higher_is_better = {}, {}, True
+    for triple, net in nets.items():
         target = names[triple.target]
         needed = {target, *(names[index] for index in triple if index >= len(old.labels.names))}
         images = (

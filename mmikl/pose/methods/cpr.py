@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from mmikl.methods import Context, Method
+from mmikl.methods.student import Ability
 from mmikl.registry import METHODS
 
 
@@ -20,7 +21,7 @@ class CPR(Method):
     """
 
     task = "pose"
-    needs = "heatmaps"
+    needs = Ability.HEATMAPS
     weight_option = "beta"
 
     def __init__(self, beta: float = 0.001) -> None:

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from mmikl.methods import Batch, Context, Method, Step
 from mmikl.methods.sharing import SharedOutputs
+from mmikl.methods.student import Ability
 from mmikl.pose.adapters.base import unlabelled_keypoints
 from mmikl.pose.losses import HeatmapErrorLoss
 from mmikl.registry import METHODS
@@ -23,7 +24,7 @@ class Follow(Method):
     """
 
     task = "pose"
-    needs = "heatmaps"
+    needs = Ability.HEATMAPS
     weight_option = "alpha"
 
     def __init__(self, alpha: float = 1.0, share: float = 0.5) -> None:

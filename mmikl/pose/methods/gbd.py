@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from mmikl.methods import Context, Method
+from mmikl.methods.student import Ability
 from mmikl.pose.losses import HeatmapErrorLoss
 from mmikl.pose.methods.relabelling import relabelled
 from mmikl.registry import METHODS
@@ -34,7 +35,7 @@ class GBD(Method):
     """
 
     task = "pose"
-    needs = "heatmaps"
+    needs = Ability.HEATMAPS
     weight_option = "alpha"
 
     def __init__(self, alpha: float = 1.0) -> None:

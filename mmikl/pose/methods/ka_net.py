@@ -1,6 +1,7 @@
 """KAMP's knowledge association: Stage I, and the loss that it adds to Stage II."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import compress, islice
 from typing import Any
 
@@ -9,16 +10,21 @@ import torch
 from mmengine import dist
 from torch import Tensor, nn
 
+from mmikl.annotations.records import Labels
 from mmikl.core.console import note, progress_bar
 from mmikl.core.label_space import LabelSpace
+from mmikl.core.model_dir import Model
 from mmikl.errors import InputError
 from mmikl.methods import Batch, Context, Method, Outputs, Step
-from mmikl.openmmlab.scope import first_process
+from mmikl.methods.contract import Findings
+from mmikl.methods.student import Ability
+from mmikl.openmmlab.ranks import on_first_process
 from mmikl.pose.adapters.base import instance_labels
 from mmikl.pose.losses import MAP_SIDE, HeatmapErrorLoss, SpatialDistillationLoss
 from mmikl.pose.methods import association, language_model
 from mmikl.pose.methods.association import Template, Triple
 from mmikl.pose.methods.association_net import AssociationNet, peaks, within_reach
+from mmikl.pose.methods.association_scores import association_scores
 from mmikl.pose.methods.relabelling import relabelled
 from mmikl.registry import METHODS
 
@@ -48,7 +54,7 @@ class KANet(Method):
     """
 
     task = "pose"
-    needs = "heatmaps"
+    needs = Ability.HEATMAPS
     weight_option = "alpha"
 
     def __init__(
@@ -135,6 +141,11 @@ class KANet(Method):
             total = total + self.loss(student[:, [triple.target]], taught, usable[:, None])
         return {"loss_ka": total}
 
+    def findings(self, old: Model, labels: LabelSpace, truth: Labels, measure: str, device: torch.device) -> Findings:
+        nets = dict(zip(self.triples, self.nets.to(device), strict=True))
+        scores = association_scores(nets, old, labels.names, truth, measure, device)
+        return {"KA-Net beside the old model": scores} if scores else {}
+
     def state_dict(self) -> dict[str, Any]:
         nets = [{key: tensor.cpu() for key, tensor in net.state_dict().items()} for net in self.nets]
         return {"triples": [list(triple) for triple in self.triples], "nets": nets}
@@ -165,12 +176,9 @@ class KANet(Method):
     def _ask(self, step: Step) -> list[Triple]:
         """One process asks, and all get its answer or its fault."""
         assert self.endpoint is not None
-        answer: list[Any] = [[]]
-        with first_process() as first:
-            if first and step.labels.new and len(step.labels.names) >= 3:
-                answer = [language_model.ask(self.endpoint, step.labels, self.count)]
-        dist.broadcast_object_list(answer)
-        return answer[0]
+        if not step.labels.new or len(step.labels.names) < 3:
+            return []
+        return on_first_process(partial(language_model.ask, self.endpoint, step.labels, self.count))
 
     @staticmethod
     def _observed_distances(step: Step) -> np.ndarray:

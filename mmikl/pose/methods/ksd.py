@@ -7,6 +7,7 @@ from mmengine import dist
 from torch import Tensor
 
 from mmikl.methods import Context, Method, Step
+from mmikl.methods.student import Ability
 from mmikl.pose.adapters.base import unlabelled_keypoints
 from mmikl.pose.losses import MAP_SIDE, SpatialDistillationLoss
 from mmikl.registry import METHODS
@@ -45,7 +46,7 @@ class KSD(Method):
     ) -> None:
         self.loss = SpatialDistillationLoss(softmax, temperature, alpha, map_side)
         if softmax != "height+width":
-            self.needs = "heatmaps"
+            self.needs = Ability.HEATMAPS
         # A softmax across channels does see each channel's own level.
         self.relevel = relevel and softmax != "channels"
 
@@ -53,7 +54,7 @@ class KSD(Method):
         model, student, teacher = context.step.model, context.student.head, context.teacher().head
         old_count = len(context.step.labels.old)
         unlabelled = unlabelled_keypoints(context.batch, old_count)
-        if "heatmaps" in model.abilities:
+        if Ability.HEATMAPS in model.abilities:
             return {self.loss_name: self.loss(student[:, :old_count], teacher, unlabelled)}
         distances = model.adapter.distance(model.head, student, teacher) * unlabelled
         return {self.loss_name: self.loss.loss_weight / _ALPHA_OF_EQUAL_WEIGHT * distances.sum(1).mean()}
@@ -61,7 +62,7 @@ class KSD(Method):
     @torch.no_grad()
     def finish(self, step: Step) -> None:
         adapter = step.model.adapter
-        if not self.relevel or "heatmaps" not in adapter.abilities:
+        if not self.relevel or Ability.HEATMAPS not in adapter.abilities:
             return
         bias = step.model.head.get_submodule(adapter.level_layer).bias
         if bias is None:

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from mmikl.methods import Context, Method
+from mmikl.methods.student import Ability
 from mmikl.pose.adapters.base import unlabelled_keypoints
 from mmikl.pose.losses import HeatmapErrorLoss
 from mmikl.registry import METHODS
@@ -13,7 +14,7 @@ class MSE(Method):
     """Squared error to the old model's heatmaps. With ``alpha`` at 1, an old keypoint weighs as much as a new one."""
 
     task = "pose"
-    needs = "heatmaps"
+    needs = Ability.HEATMAPS
     weight_option = "alpha"
 
     def __init__(self, alpha: float = 1.0) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from mmikl.methods import Batch, Method, Outputs, Step
+from mmikl.methods.student import Ability
 from mmikl.pose.methods.relabelling import relabelled
 from mmikl.registry import METHODS
 
@@ -22,7 +23,7 @@ class PseudoKeypoints(Method):
     """
 
     task = "pose"
-    needs = "heatmaps"
+    needs = Ability.HEATMAPS
     weight_option = "weight"
 
     def __init__(self, threshold: float = 0.3, weight: float = 0.1) -> None:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mmikl.methods import Context, Method, Outputs, Step
+from mmikl.methods.student import Ability
 from mmikl.pose.losses import MAP_SIDE
 from mmikl.registry import METHODS
 
@@ -40,7 +41,7 @@ class SFD(Method):
     """
 
     task = "pose"
-    needs = "heatmaps"
+    needs = Ability.HEATMAPS
     weight_option = "alpha"
 
     def __init__(self, alpha: float = 10.0) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor
 from mmikl.core.console import note, progress_bar
 from mmikl.errors import InputError
 from mmikl.methods import Method, Step
+from mmikl.methods.student import Ability
 from mmikl.pose.methods.widen import Widen
 from mmikl.registry import METHODS
 
@@ -38,7 +39,7 @@ class Thaw(Method):
     """
 
     task = "pose"
-    needs = "a head that widens"
+    needs = Ability.WIDENING
 
     def __init__(self, slack: float = 1.5, share: float = 0.3, lr: float = 3e-3) -> None:
         if not 0 < share < 1:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from mmikl.methods import Method, Step
+from mmikl.methods.student import Ability
 from mmikl.registry import METHODS
 
 
@@ -18,7 +19,7 @@ class Widen(Method):
     """
 
     task = "pose"
-    needs = "a head that widens"
+    needs = Ability.WIDENING
 
     def __init__(self, channels: int = 32) -> None:
         if not (isinstance(channels, int) and channels > 0):

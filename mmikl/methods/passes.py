@@ -1,35 +1,38 @@
-"""What a method sees of one training iteration."""
+"""A batch, and what a forward pass makes of it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Generic, NamedTuple
 
+from mmengine.structures import BaseDataElement
 from torch import Tensor, nn
+from typing_extensions import TypeVar
 
-if TYPE_CHECKING:
-    from mmikl.methods.step import Step
+Head = TypeVar("Head", default=object, covariant=True)
+#: Tensors, alone or in nested sequences.
+Tensors = Tensor | Sequence["Tensors"]
 
 
 class Batch(NamedTuple):
     """Normalised images (B, 3, H, W) on the model's device, and the host's data sample for each."""
 
     inputs: Tensor
-    samples: list[Any]
+    samples: list[BaseDataElement]
 
 
 class Tap(NamedTuple):
     """A module's first input and its output in one forward pass."""
 
-    input: Any
-    output: Any
+    input: Tensor
+    output: Tensor
 
 
 @dataclass
-class Outputs:
+class Outputs(Generic[Head]):
     """One forward pass of the student or the teacher.
 
     Attributes:
@@ -40,25 +43,9 @@ class Outputs:
     """
 
     features: tuple[Tensor, ...]
-    head: Any
+    head: Head
     taps: dict[str, Tap] = field(default_factory=dict)
-    raw: Any = None
-
-
-@dataclass(frozen=True)
-class Context:
-    """The argument of :meth:`Method.losses`.
-
-    Attributes:
-        teacher: Runs the frozen old model on the batch at the first call, and returns the same outputs after that.
-        losses: The task's losses and those of the methods earlier in the list.
-    """
-
-    step: Step
-    batch: Batch
-    student: Outputs
-    teacher: Callable[[], Outputs]
-    losses: dict[str, Tensor]
+    raw: Tensors = ()
 
 
 @contextmanager
@@ -66,7 +53,7 @@ def tapping(network: nn.Module, names: Iterable[str]) -> Iterator[dict[str, Tap]
     """Record the named modules while the block runs."""
     taps: dict[str, Tap] = {}
 
-    def record(name: str, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+    def record(name: str, module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         taps[name] = Tap(inputs[0], output)
 
     handles = [network.get_submodule(name).register_forward_hook(partial(record, name)) for name in names]

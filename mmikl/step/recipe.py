@@ -1,0 +1,58 @@
+"""The task's recipe for a step, with whatever the user has set in the place of its choices."""
+
+from dataclasses import replace
+
+from torch import nn
+
+from mmikl.errors import InputError
+from mmikl.methods import Lock
+from mmikl.networks.building import build_network
+from mmikl.networks.precision import is_too_narrow_for_bfloat16
+from mmikl.openmmlab.scope import host_scope
+from mmikl.step.method_specs import method_configs
+from mmikl.step.origin import Origin
+from mmikl.tasks.data import StepData
+from mmikl.tasks.options import StepOptions
+from mmikl.tasks.recipe import Recipe, Situation
+from mmikl.tasks.task import Task
+
+
+def situation(origin: Origin, data: StepData, options: StepOptions) -> Situation:
+    """The stock config and the method that the step goes by."""
+    architecture, old = origin.task.architecture, origin.old
+    labels = replace(data.train, images=(*data.train.images, *data.held_out))
+    own = origin.config or architecture.preset(origin.preset, labels, data.framing.device)
+    base = architecture.resized(own, options.size, old is not None) if options.size else own
+
+    def load() -> nn.Module:
+        with host_scope(architecture.scope):
+            return origin.network if origin.network is not None else build_network(base["model"], "The config")
+
+    branched = bool(old and old.manifest.branched)
+    if branched and options.method is None:
+        options = replace(options, method="lock")
+    given = Situation(base, load, old, data, *method_configs(origin.task, base, old is None, options), options)
+    if branched and not given.has(Lock):
+        raise InputError(
+            f"The model was made by lock and has several branches, so it goes on with lock only. {given.method} needs "
+            "a stock model, such as the one that was locked."
+        )
+    if given.has(Lock) and old and base != own:
+        raise InputError("--input-size would change the old outputs, which lock never does. Leave it out.")
+    return given
+
+
+def recipe_for(task: Task, given: Situation) -> Recipe:
+    recipe, options = task.architecture.recipe(given), given.options
+    schedule = recipe.schedule.overridden(options)
+    reasons = {key: text for key, text in recipe.reasons.items() if getattr(options, key, None) is None}
+    if options.precision != "auto":
+        schedule = replace(schedule, precision=options.precision)
+    if (
+        schedule.precision == "auto"
+        and given.device.type == "cpu"
+        and is_too_narrow_for_bfloat16(given.network.backbone)
+    ):
+        schedule = replace(schedule, precision="float32")
+        reasons["precision"] = "The backbone is too narrow to gain from bfloat16."
+    return replace(recipe, schedule=schedule, flip=options.flip and recipe.flip, reasons=reasons)

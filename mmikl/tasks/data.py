@@ -1,0 +1,78 @@
+"""The part of a task that knows its labels, and the data of one step."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from mmikl.annotations.records import ImageRecord, Labels
+from mmikl.core.config_text import ConfigData
+from mmikl.core.label_space import LabelSpace
+from mmikl.core.model_dir import Model
+from mmikl.labelling.job import Labelled, Labelling
+from mmikl.tasks.options import StepOptions
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Where the boxes of a keypoint model's instances come from, if not simply from the labels."""
+
+    detector: Model | None = None
+    detector_class: str | None = None
+    trust_boxes: bool = False
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    #: Those of ``--boxes``, for the labelled instances that have none of their own.
+    boxes: Labels | None = None
+
+
+@dataclass(frozen=True)
+class StepData:
+    """What a step learns from and is scored on.
+
+    Attributes:
+        space: The new model's labels.
+        traits: What the new model remembers about its data.
+        train: With the instances that ``labelling`` is to mark, still without their points.
+        held_out: The images that ``val`` took from the step's own labels.
+        photos: The unlabelled images that no labeller marks. They were searched for nothing.
+    """
+
+    space: LabelSpace
+    traits: dict[str, Any]
+    train: Labels
+    val: Labels | None
+    held_out: tuple[ImageRecord, ...]
+    photos: tuple[ImageRecord, ...]
+    labelling: Labelling | None
+    framing: Framing
+
+    @property
+    def refined(self) -> tuple[str, ...]:
+        """The old labels that some of the images were searched for."""
+        return tuple(name for name in self.train.names if name in self.space.old)
+
+
+@dataclass(frozen=True)
+class Labellers:
+    #: The configs of those that mark ``--unlabelled`` images, or with True of those that learn to in a first step.
+    chosen: Callable[[StepOptions, bool], list[ConfigData]]
+    run: Callable[[Labelling, Model | None, torch.device], Labelled]
+
+
+@dataclass(frozen=True)
+class DataPart:
+    #: Whether these are labels for this task.
+    fits: Callable[[Labels], bool]
+    #: The instances that a model, or a first one, can be trained on or scored on. What is left out is reported.
+    usable: Callable[[Labels, Model | None, Framing], Labels]
+    #: Where a model should look in unlabelled images, given the user's boxes for them if there are any.
+    regions: Callable[[Model, Labels, Labels | None, Framing], Labels]
+    #: How many samples an epoch has, given the labels and the step's dataset config.
+    sample_count: Callable[[Labels, ConfigData], int]
+    #: What a first model should remember about its data, and the type of each of those traits.
+    traits: Callable[[Labels], dict[str, Any]] = lambda labels: {}
+    trait_forms: Mapping[str, Any] = field(default_factory=dict)
+    #: What the old model makes of a step's images, to tell the user before training. It may refuse them.
+    survey: Callable[[Model, Labels, Framing], list[str]] = lambda old, labels, framing: []
+    labellers: Labellers | None = None
