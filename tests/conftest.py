@@ -11,13 +11,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from pages import commands
 
 import mmikl
 from mmikl.cli import main
 from mmikl.core.config_text import config_text, read_config
-from mmikl.core.model_dir import work_dir
+from mmikl.core.model_dir import Manifest, work_dir
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # before PyTorch loads: each worker has one core
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -35,30 +36,67 @@ def own_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def figures(tmp_path_factory):
+def made_once(tmp_path_factory):
+    """Gives the folder of that name, after ``make(folder)`` has filled it once for all workers.
+
+    Set MMIKL_TEST_FOLDER to keep these folders from run to run.
+    """
+    own = tmp_path_factory.getbasetemp()
+    common = Path(os.environ.get("MMIKL_TEST_FOLDER") or (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own))
+
+    def once(name, make):
+        folder, done = common / name, common / f"{name}.done"
+        with FileLock(common / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                make(folder)
+                done.touch()
+        return folder
+
+    return once
+
+
+@pytest.fixture(scope="session")
+def trained_once(made_once):
+    """The model that ``train(out)`` makes, once for all workers."""
+
+    def once(name, train):
+        from mmikl.step.publish import ModelDirectory
+
+        folder = made_once(name, lambda folder: (folder / "snippet").write_text(train(folder / name).snippet))
+        return ModelDirectory(folder / name, Manifest.read(folder / name), (folder / "snippet").read_text())
+
+    return once
+
+
+@pytest.fixture(scope="session")
+def figures(made_once):
     """COCO files of drawn figures: ``upper`` and ``legs`` label one group each, ``test`` both."""
-    from mmikl.pose.figures import LEGS, UPPER_BODY, write_figures
 
-    folder = tmp_path_factory.mktemp("figures")
-    return SimpleNamespace(
-        folder=folder,
-        upper=write_figures(folder / "upper.json", 96, UPPER_BODY, seed=0),
-        legs=write_figures(folder / "legs.json", 12, LEGS, seed=1),
-        test=write_figures(folder / "test.json", 10, UPPER_BODY + LEGS, seed=2),
-    )
+    def draw(folder):
+        from mmikl.pose.figures import LEGS, UPPER_BODY, write_figures
+
+        write_figures(folder / "upper.json", 96, UPPER_BODY, seed=0)
+        write_figures(folder / "legs.json", 12, LEGS, seed=1)
+        write_figures(folder / "test.json", 10, UPPER_BODY + LEGS, seed=2)
+
+    folder = made_once("figures", draw)
+    return SimpleNamespace(folder=folder, **{name: folder / f"{name}.json" for name in ("upper", "legs", "test")})
 
 
 @pytest.fixture(scope="session")
-def first(figures, tmp_path_factory):
+def first(figures, trained_once):
     """A model that has really learned the upper body, if roughly."""
-    out = tmp_path_factory.mktemp("models") / "first"
-    return mmikl.train(figures.upper, out, arch="tiny", input_size=64, **QUICK | dict(epochs=8, batch_size=8, lr=5e-3))
+    options = QUICK | dict(arch="tiny", input_size=64, epochs=8, batch_size=8, lr=5e-3)
+    return trained_once("first", lambda out: mmikl.train(figures.upper, out, **options))
 
 
 @pytest.fixture(scope="session")
-def grown(first, figures):
+def grown(first, figures, trained_once):
     """That model after a few iterations of KAMP on the legs."""
-    return mmikl.add(first, figures.legs, first.path.with_name("grown"), val=figures.test, method="kamp", **QUICK)
+    options = QUICK | dict(val=figures.test, method="kamp")
+    return trained_once("grown", lambda out: mmikl.add(first, figures.legs, out, **options))
 
 
 @pytest.fixture
@@ -143,26 +181,25 @@ def follow(command, tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def shapes(tmp_path_factory):
+def shapes(made_once):
     """COCO files of drawn shapes: ``old`` and ``new`` box one group each, ``test`` both."""
-    from mmikl.det.shapes import NEW_SHAPES, OLD_SHAPES, write_shapes
 
-    folder = tmp_path_factory.mktemp("shapes")
-    return SimpleNamespace(
-        folder=folder,
-        old=write_shapes(folder / "old.json", 120, OLD_SHAPES, seed=0),
-        new=write_shapes(folder / "new.json", 8, NEW_SHAPES, seed=1),
-        test=write_shapes(folder / "test.json", 8, OLD_SHAPES + NEW_SHAPES, seed=2),
-    )
+    def draw(folder):
+        from mmikl.det.shapes import NEW_SHAPES, OLD_SHAPES, write_shapes
+
+        write_shapes(folder / "old.json", 120, OLD_SHAPES, seed=0)
+        write_shapes(folder / "new.json", 8, NEW_SHAPES, seed=1)
+        write_shapes(folder / "test.json", 8, OLD_SHAPES + NEW_SHAPES, seed=2)
+
+    folder = made_once("shapes", draw)
+    return SimpleNamespace(folder=folder, **{name: folder / f"{name}.json" for name in ("old", "new", "test")})
 
 
 @pytest.fixture(scope="session")
-def detector(shapes, tmp_path_factory):
+def detector(shapes, trained_once):
     """A detector that has roughly learned the old shapes."""
-    out = tmp_path_factory.mktemp("detectors") / "first"
-    return mmikl.train(
-        shapes.old, out, arch="tiny", epochs=4, batch_size=2, lr=2e-3, hold_out=0, device="cpu", precision="float32"
-    )
+    options = QUICK | dict(arch="tiny", epochs=4, batch_size=2, lr=2e-3, hold_out=0)
+    return trained_once("detector", lambda out: mmikl.train(shapes.old, out, **options))
 
 
 @pytest.fixture(scope="session")
