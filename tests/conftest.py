@@ -29,6 +29,25 @@ settings.load_profile("quick")
 QUICK = dict(epochs=2, batch_size=4, device="cpu", precision="float32")
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m reads the marks
+def pytest_collection_modifyitems(config, items):
+    """Sorts the tests into tiers. Whatever needs a trained model or a GPU is slow."""
+    if "tools" not in config.option.markexpr:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("tools")])
+        items[:] = [item for item in items if not item.get_closest_marker("tools")]
+    for item in items:
+        if "trained_once" in item.fixturenames or item.get_closest_marker("gpu"):
+            item.add_marker("slow")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs CUDA")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     """The user's cache is neither read nor written."""
