@@ -9,10 +9,9 @@ from mmikl.step.train import running
 
 
 @pytest.fixture(scope="session")
-def grown_detector(detector, shapes):
-    out = detector.path.with_name("grown")
+def grown_detector(detector, shapes, trained_once):
     options = dict(method="gda", epochs=1, batch_size=2, device="cpu", precision="float32")
-    return mmikl.add(detector, shapes.new, out, val=shapes.test, **options)
+    return trained_once("grown_detector", lambda out: mmikl.add(detector, shapes.new, out, val=shapes.test, **options))
 
 
 @pytest.fixture
