@@ -33,7 +33,8 @@ def grow_state(
     old: Mapping[str, Tensor], fresh: Mapping[str, Tensor], old_rows: RowNames, new_rows: RowNames
 ) -> dict[str, Tensor]:
     """The old state, with each tensor that has rows per label filled up from ``fresh``."""
-    return {**old, **{key: grow_rows(old[key], fresh[key], old_rows[key], new_rows[key]) for key in new_rows}}
+    grown = {key: grow_rows(old[key], fresh[key], old_rows[key], new_rows[key]) for key in new_rows}
+    return with_versions({**old, **grown}, getattr(old, "_metadata", {}))
 
 
 def only_rows(state: Mapping[str, Tensor], rows: RowNames, wanted: RowNames) -> dict[str, Tensor]:

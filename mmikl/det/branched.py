@@ -10,10 +10,15 @@ from torch import Tensor
 
 from mmikl.core.config_text import ConfigData
 from mmikl.core.growth import only_rows
-from mmikl.det.configs import class_count
+from mmikl.det.classes import class_count
 from mmikl.networks.branches import Branched
 from mmikl.networks.building import build_network
 from mmikl.registry import MODELS
+
+
+def _numbered_from(first: int, found: InstanceData) -> InstanceData:
+    masks = dict(masks=found.masks) if "masks" in found else {}
+    return InstanceData(bboxes=found.bboxes, scores=found.scores, labels=found.labels + first, **masks)
 
 
 @MODELS.register_module()
@@ -43,9 +48,7 @@ class BranchedDetector(Branched, BaseDetector):
         maps, found = self.extract_feat(batch_inputs), []
         for index, branch in enumerate(self.branches):
             samples = branch.predict(maps, [sample.new() for sample in batch_data_samples], rescale=rescale)
-            first = sum(self.counts[:index])
-            own = (sample.pred_instances for sample in samples)
-            found.append([InstanceData(bboxes=i.bboxes, scores=i.scores, labels=i.labels + first) for i in own])
+            found.append([_numbered_from(sum(self.counts[:index]), sample.pred_instances) for sample in samples])
         joined = map(InstanceData.cat, map(list, zip(*found, strict=True)))
         ranked = [each[each.scores.argsort(descending=True, stable=True)] for each in joined]
         return BaseDetector.add_pred_to_datasample(self, batch_data_samples, ranked)

@@ -3,11 +3,11 @@
 import math
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
 
 from mmikl.core.config_text import ConfigData, own_imports
 from mmikl.core.label_space import LabelSpace, mirrored_name
 from mmikl.core.model_dir import Manifest
+from mmikl.det.classes import class_count as class_count
 from mmikl.det.detectors.base import IncrementalDetector, student_for
 from mmikl.errors import InputError
 from mmikl.networks.building import without_pretraining
@@ -17,7 +17,7 @@ from mmikl.tasks.architecture import Draft
 
 _USUAL_STRIDE = 32
 _STOCK_META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip", "flip_direction")
-_META_KEYS = (*_STOCK_META_KEYS, "homography_matrix", "searched")
+_META_KEYS = (*_STOCK_META_KEYS, "homography_matrix", "searched", "masks")
 
 
 def _resize(config: ConfigData) -> ConfigData:
@@ -35,15 +35,6 @@ def student_of(config: ConfigData) -> type[IncrementalDetector]:
     if "step" not in config["model"] and not _resize(config):
         raise InputError("The model's test pipeline needs a Resize, to say how large images are.")
     return student
-
-
-def class_count(part: Any) -> int | None:
-    """The first ``num_classes`` in the config of any detector, apart from its RPN's."""
-    if isinstance(part, dict) and "num_classes" in part:
-        return part["num_classes"]
-    own = {key: value for key, value in part.items() if key != "rpn_head"} if isinstance(part, dict) else {}
-    inner = own.values() if own else part if isinstance(part, list | tuple) else ()
-    return next(filter(None, map(class_count, inner)), None)
 
 
 def _largest_stride(model: ConfigData) -> int:
@@ -69,13 +60,14 @@ def metainfo(labels: LabelSpace) -> ConfigData:
     return dict(classes=labels.names, palette=[labels.colours[name] for name in labels.names])
 
 
-def _train_pipeline(config: ConfigData, flip: bool) -> list[ConfigData]:
+def _train_pipeline(config: ConfigData, flip: bool, masks: bool = False) -> list[ConfigData]:
     """The test pipeline, so that pixels are treated alike, with the boxes loaded and a flip put in."""
     load, *steps, _ = (step for step in prediction_pipeline(config) if type_name(step) != "LoadAnnotations")
     augment = [dict(type="RandomFlip", prob=0.5)] if flip else []
-    scaled = list(map(type_name, steps)).index("Resize") + 1
+    scaled = next((index + 1 for index, step in enumerate(steps) if type_name(step) == "Resize"), 0)
     steps[scaled:scaled] = augment
-    return [load, dict(type="LoadAnnotations", with_bbox=True), *steps, dict(type="PackDetInputs")]
+    annotations = dict(type="LoadAnnotations", with_bbox=True) | (dict(with_mask=True) if masks else {})
+    return [load, annotations, *steps, dict(type="PackDetInputs")]
 
 
 def _without_other_branches(labels: LabelSpace, model: ConfigData) -> LabelSpace:
@@ -120,6 +112,8 @@ def export_config(base: ConfigData, trained: ConfigData, manifest: Manifest) -> 
     """A complete stock config. Its data paths are placeholders, since a model directory holds no data."""
     model = {key: value for key, value in without_pretraining(trained["model"]).items() if key != "step"}
     dataset = dict(type="CocoDataset", metainfo=metainfo(manifest.labels), data_prefix=dict(img="images/"))
+    masks = bool((model.get("roi_head") or {}).get("mask_head"))
+    pipeline = _train_pipeline(base, trains_flipped(trained), masks)
     return own_imports(base) | dict(
         default_scope="mmdet",
         dataset_type="CocoDataset",
@@ -127,7 +121,7 @@ def export_config(base: ConfigData, trained: ConfigData, manifest: Manifest) -> 
         train_dataloader=dict(
             batch_size=2,
             sampler=dict(type="DefaultSampler", shuffle=True),
-            dataset=dataset | dict(ann_file="train.json", pipeline=_train_pipeline(base, trains_flipped(trained))),
+            dataset=dataset | dict(ann_file="train.json", pipeline=pipeline),
         ),
         train_cfg=dict(by_epoch=True, max_epochs=12),
         optim_wrapper=dict(optimizer=dict(type="AdamW", lr=1e-4)),
@@ -137,7 +131,7 @@ def export_config(base: ConfigData, trained: ConfigData, manifest: Manifest) -> 
             dataset=dataset | dict(ann_file="test.json", pipeline=prediction_pipeline(base), test_mode=True),
         ),
         test_cfg={},
-        test_evaluator=dict(type="CocoMetric", metric="bbox"),
+        test_evaluator=dict(type="CocoMetric", metric=["bbox", "segm"] if masks else "bbox"),
         default_hooks=dict(visualization=dict(type="DetVisualizationHook")),
         visualizer=dict(type="DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer"),
     )

@@ -22,7 +22,12 @@ class Ability(str, Enum):
     #: Proposals that a box head classifies.
     REGIONS = "regions"
     ONE_BOX_HEAD = "one box head"
+    MASKS = "a mask head"
     DENSE_HEAD = "a dense head"
+    #: A transformer that gives one box for each of its queries.
+    QUERIES = "object queries"
+    #: Either of those two: every class has a score for every candidate box.
+    ONE_STAGE = "one stage"
 
     __str__ = str.__str__
 
