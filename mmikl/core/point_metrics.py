@@ -28,7 +28,7 @@ class PointErrors:
     spacing: float | None = None
 
 
-def _per_point(errors: Sequence[PointErrors], measure: str) -> np.ndarray:
+def per_point(errors: Sequence[PointErrors], measure: str) -> np.ndarray:
     """(N, K) values whose mean is the measure: errors, or 0 and 100 for a miss and a hit."""
     pixels = np.array([instance.pixels for instance in errors], dtype=float)
 
@@ -63,7 +63,7 @@ def score_points(names: Sequence[str], errors: Sequence[PointErrors], measure: s
     if all(instance.spacing is not None for instance in errors):
         measures = ["MRE (mm)", *(f"SDR@{radius}mm" for radius in SDR_RADII_MM)]
     measure = measure or measures[0]
-    table = {name: _per_point(errors, name) for name in (measure, *measures)}
+    table = {name: per_point(errors, name) for name in (measure, *measures)}
     labelled = ~np.isnan([instance.pixels for instance in errors])
     scored = [(index, name) for index, name in enumerate(names) if labelled[:, index].any()]
     return Scores(

@@ -1,24 +1,23 @@
-"""Average precision by the hosts' own evaluators, and how an old model sees new objects."""
+"""Compares predicted boxes with labels, or with an earlier model's predictions."""
 
 from collections import Counter, defaultdict
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from io import StringIO
-from itertools import compress
 
 import numpy as np
-from mmdet.evaluation.functional import bbox_overlaps, eval_map
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
-from mmikl.annotations.records import ImageRecord, Instance, Labels
+from mmikl.annotations.records import Box, ImageRecord, Labels
+from mmikl.core.bootstrap import Sample
+from mmikl.core.confidences import Sighting, confidence_shift
+from mmikl.core.examination import Agreement, Mistake
 from mmikl.core.scores import Scores
+from mmikl.det.examination import MEASURES, BoxExamination
+from mmikl.det.matching import SAME, overlaps
 from mmikl.errors import InputError, listing
-from mmikl.formats.coco import to_coco
 
-#: The area under the curve at IoU 0.5, VOC 2007's 11-point form of it, and COCO's mean over ten thresholds.
-MEASURES = ("AP50", "AP50 (VOC07)", "AP (COCO)")
 _CONFIDENT = 0.5
+_AGREEMENT = "AP50 on the old boxes"
+_NOTABLE_MOVE = 0.1
 
 
 def check_measure(measure: str | None) -> None:
@@ -26,75 +25,65 @@ def check_measure(measure: str | None) -> None:
         raise InputError(f"Unknown measure {measure!r}. For boxes there are: {listing(MEASURES)}.")
 
 
-def _corners(instances: list[Instance]) -> np.ndarray:
-    return np.array([instance.box.corners for instance in instances if instance.box], dtype=np.float32).reshape(-1, 4)
-
-
-def _voc_ap(truth: Labels, predicted: Labels, names: list[str], mode: str) -> list[float]:
-    def annotation(image: ImageRecord) -> dict[str, np.ndarray]:
-        entry = {}
-        for suffix, crowd in (("", False), ("_ignore", True)):
-            boxes = [i for i in image.instances if i.category in names and i.crowd == crowd]
-            entry[f"bboxes{suffix}"] = _corners(boxes)
-            entry[f"labels{suffix}"] = np.array([names.index(i.category) for i in boxes], dtype=int)
-        return entry
-
-    def detections(image: ImageRecord, name: str) -> np.ndarray:
-        found = [instance for instance in image.instances if instance.category == name]
-        return np.column_stack([_corners(found), np.array([i.score for i in found], dtype=np.float32)])
-
-    results = [[detections(image, name) for name in names] for image in predicted.images]
-    _, by_class = eval_map(results, list(map(annotation, truth.images)), logger="silent", nproc=1, eval_mode=mode)
-    return [100 * float(entry["ap"]) for entry in by_class]
-
-
-def _coco_ap(truth: Labels, predicted: Labels, names: list[str]) -> list[float]:
-    with redirect_stdout(StringIO()):
-        sets = COCO(), COCO()
-        for coco, labels in zip(sets, (truth, predicted), strict=True):
-            coco.dataset = to_coco(labels.in_categories(names))
-            coco.createIndex()
-        evaluation = COCOeval(*sets, "bbox")
-        evaluation.evaluate()
-        evaluation.accumulate()
-    return (100 * evaluation.eval["precision"][:, :, :, 0, -1].mean((0, 1))).tolist()
-
-
 def score_boxes(truth: Labels, predicted: Labels, measure: str | None = None) -> Scores:
-    """Scores for each predicted class that has a true box, crowds aside."""
-    counts = Counter(instance.category for _, instance in truth.instances() if not instance.crowd)
-    names, measure = [name for name in predicted.categories if counts[name]], measure or MEASURES[0]
-    values = []
-    if names and measure == "AP (COCO)":
-        values = _coco_ap(truth, predicted, names)
-    elif names:
-        values = _voc_ap(truth, predicted, names, "area" if measure == "AP50" else "11points")
-    table = {name: {measure: value} for name, value in zip(names, values, strict=True)}
-    return Scores(measure, True, table, {name: counts[name] for name in names})
+    return BoxExamination(truth, predicted, measure).sample.scores
 
 
 def _confident(predicted: Labels) -> Labels:
+    """As labels, which are complete for every class of the model."""
+
     def sure(image: ImageRecord) -> ImageRecord:
-        return replace(image, instances=tuple(i for i in image.instances if (i.score or 0) >= _CONFIDENT))
+        return replace(
+            image, instances=tuple(i for i in image.instances if (i.score or 0) >= _CONFIDENT), searched=None
+        )
 
     return replace(predicted, images=tuple(map(sure, predicted.images)))
 
 
-def box_agreement(before: Labels, after: Labels) -> Scores:
+def _sightings(before: Labels, after: Labels) -> Iterator[tuple[Sighting, Box]]:
+    """Every box of either model, of the classes that both have. From the surest down, old and new boxes pair up."""
+    classes = {name: index for index, name in enumerate(before.categories) if name in after.categories}
+    for index, images in enumerate(zip(before.images, after.images, strict=True)):
+        old, new = (
+            sorted((i for i in image.instances if i.category in classes), key=lambda i: -(i.score or 0))
+            for image in images
+        )
+        alike = np.equal.outer([classes[i.category] for i in old], [classes[i.category] for i in new])
+        rows, columns = np.nonzero((overlaps(old, new) >= SAME) & alike)
+        partners: dict[int, int] = {}
+        for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
+            if row not in partners and column not in partners.values():
+                partners[row] = column
+        pairs = [(each, each.score, new[partners[k]].score if k in partners else 0) for k, each in enumerate(old)]
+        pairs += [(new[k], 0, new[k].score) for k in sorted(set(range(len(new))).difference(partners.values()))]
+        for each, then, now in pairs:
+            assert each.box is not None
+            yield Sighting(index, each.category, then or 0.0, now or 0.0), each.box
+
+
+def box_agreement(before: Labels, after: Labels, thresholds: Mapping[str, float]) -> Agreement:
     """AP50 of the new model with the old model's confident boxes as the truth, and both models' scores for those."""
-    sure, measure = _confident(before), "AP50 on the old boxes"
-    confidences = defaultdict(list)
-    for old, new in zip(sure.images, after.images, strict=True):
-        matches = bbox_overlaps(_corners(list(old.instances)), _corners(list(new.instances))) >= 0.5
-        for box, row in zip(old.instances, matches, strict=True):
-            again = [each.score or 0.0 for each in compress(new.instances, row) if each.category == box.category]
-            confidences[box.category].append((box.score or 0.0, max(again, default=0.0)))
-    scores, headings = score_boxes(sure, after), (measure, "confidence before", "confidence after")
+    sample, sightings, confidences, moves = BoxExamination(_confident(before), after).sample, [], defaultdict(list), []
+    for each, box in _sightings(before, after):
+        if each.before >= _CONFIDENT:
+            confidences[each.label].append((each.before, each.after))
+        if max(each.before, each.after) >= thresholds[each.label]:
+            sightings.append(each)
+            if (size := abs(each.after - each.before)) >= _NOTABLE_MOVE:
+                kind = "rose" if each.after > each.before else "fell"
+                text = f"{kind} from {each.before:.2f} to {each.after:.2f}"
+                moves.append(Mistake(each.image, each.label, kind, text, size, box))
+    headings = _AGREEMENT, "confidence before", "confidence after"
     values = {
         name: dict(zip(headings, (value, *np.mean(confidences[name], 0).tolist()), strict=True))
-        for name, value in scores.main.items()
+        for name, value in sample.scores.main.items()
     }
-    return Scores(measure, True, values, scores.counts)
+    scores = replace(sample.scores, measure=_AGREEMENT, values=values)
+    return Agreement(
+        Sample(scores, sample.seen, lambda weights: {_AGREEMENT: sample.weighted(weights)[sample.scores.measure]}),
+        confidence_shift(sightings, len(before.images), thresholds),
+        moves,
+    )
 
 
 def confusions(truth: Labels, predicted: Labels) -> tuple[dict[str, Counter[str | None]], set[str]]:
@@ -103,7 +92,7 @@ def confusions(truth: Labels, predicted: Labels) -> tuple[dict[str, Counter[str 
     seen = set()
     for image, result in zip(truth.images, _confident(predicted).images, strict=True):
         found = sorted(result.instances, key=lambda instance: -(instance.score or 0))
-        matches = bbox_overlaps(_corners(list(image.instances)), _corners(found)) >= 0.5
+        matches = overlaps(image.instances, found) >= SAME
         for instance, row in zip(image.instances, matches, strict=True):
             taken[instance.category][found[row.argmax()].category if row.any() else None] += 1
         seen |= {instance.category for instance, column in zip(found, matches.T, strict=True) if not column.any()}

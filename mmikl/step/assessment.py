@@ -7,6 +7,7 @@ from mmikl.annotations.records import Labels
 from mmikl.core.model_dir import Model, StepRecord
 from mmikl.core.scores import Scores
 from mmikl.core.splits import sample_of
+from mmikl.core.thresholds import open_thresholds
 from mmikl.methods.contract import Method
 from mmikl.report.overlays import Cell, cases, confident, overlay_grid
 from mmikl.step.plan import Plan
@@ -48,13 +49,17 @@ def assess(plan: Plan, model: Model, methods: Sequence[Method]) -> Assessment:
             pictures |= _worst(plan, "The largest errors on the new labels", rows, score)
     if plan.old:
         before = task.predict(plan.old, truth, plan.device)
-        record = replace(record, agreement=task.agreement(before, after))
+
+        def agreement(old: Labels, new: Labels) -> Scores:
+            return task.agreement(old, new, open_thresholds(None, space.names)).sample.scores
+
+        record = replace(record, agreement=agreement(before, after))
         if record.scores and not set(space.old).isdisjoint(truth.labelled_names):
             found = (each.findings(plan.old, space, truth, record.scores.measure, plan.device) for each in methods)
             findings = {title: scores for each in found for title, scores in each.items()}
             record = replace(record, earlier=task.score(truth, before, record.scores.measure), findings=findings)
         heading = "Where the old labels moved most"
-        pictures |= _worst(plan, heading, {"before": before, "after": after.only(space.old)}, task.agreement)
+        pictures |= _worst(plan, heading, {"before": before, "after": after.only(space.old)}, agreement)
     return Assessment(record, pictures)
 
 

@@ -1,6 +1,6 @@
 """The part of a task that runs a trained model, and scores and shows its predictions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +8,10 @@ import numpy as np
 import torch
 
 from mmikl.annotations.records import ImageRecord, Labels
+from mmikl.core.examination import Agreement, Examination
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Model
+from mmikl.core.point_scoring import KeypointExamination
 from mmikl.core.scores import Scores
 from mmikl.tasks.data import Framing
 
@@ -29,9 +31,11 @@ class EvaluationPart:
     score: Callable[[Labels, Labels, str | None], Scores]
     #: Refuses a measure that these labels cannot give.
     check_measure: Callable[[Labels, str | None], object]
-    #: How far the predictions for the first one's labels have moved in the second.
-    agreement: Callable[[Labels, Labels], Scores]
+    #: How far the predictions for the first one's labels have moved in the second, given each label's threshold.
+    agreement: Callable[[Labels, Labels, Mapping[str, float]], Agreement]
     #: The image in RGB, with those of its predictions that score above a threshold.
     draw: Callable[[ImageRecord, LabelSpace, float], np.ndarray]
     #: Lines of Python that run the model on an image. The last argument says if the host cannot read that file.
     snippet: Callable[[Model, Framing, Path, bool], list[str]]
+    #: As ``score``, given each label's threshold too, and with all that lies behind the scores.
+    examine: Callable[[Labels, Labels, str | None, Mapping[str, float]], Examination] = KeypointExamination
