@@ -19,6 +19,9 @@ from mmikl.errors import InputError, first_line, listing
 
 # The normalisation, which the config states too, and the running average that MMDetection 2 kept beside the weights.
 _LEFT_BY_OLDER_HOSTS = ("data_preprocessor.", "ema_")
+# A vision transformer's weights may hold a class token although its config has with_cls_token=False.
+_UNUSED_TOKEN = "backbone.cls_token"
+_OWN_CONFIG = "Pass the config that these weights were trained with."
 _REMEDY = "If you trust where it came from, pass --trust-weights."
 #: For a file that ``--trust-weights`` does not reach.
 SAVE_ANEW = "If you trust where it came from, load it yourself and save its state_dict alone."
@@ -142,23 +145,27 @@ def read_checkpoint(path: Path, trusted: bool = False, remedy: str = _REMEDY) ->
 
 
 def load_weights(network: nn.Module, checkpoint: Mapping[str, Any], source: str) -> None:
-    """Load every tensor of ``network``. Whatever is missing, left over or of another shape is an error."""
+    """Load every tensor of ``network``. Whatever is missing, left over or of another shape is an error.
+
+    The modules' load hooks come first, such as the one that fits a transformer's position embedding to its input.
+    """
     stored = checkpoint.get("state_dict") or checkpoint
     state = OrderedDict((str(k).removeprefix("module."), v) for k, v in stored.items() if isinstance(v, Tensor))
     # The hosts' hooks read these version marks to rename the keys of older checkpoints.
     state._metadata = getattr(stored, "_metadata", OrderedDict())  # type: ignore[attr-defined]
-    wanted = network.state_dict()
-    for key, tensor in state.items():
-        if key in wanted and tensor.shape != wanted[key].shape:
-            raise InputError(
-                f"{source}: {key} has the shape {tuple(tensor.shape)}, and the config needs "
-                f"{tuple(wanted[key].shape)}. Pass the config that these weights were trained with."
-            )
     try:
         missing, unexpected = network.load_state_dict(state, strict=False)
-    except RuntimeError as error:
-        raise InputError(f"{source}: {' '.join(str(error).split())[:300]}") from error
-    unexpected = [key for key in unexpected if not key.startswith(_LEFT_BY_OLDER_HOSTS)]
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(f"{source}: {_misfit(state, network.state_dict(), error)}. {_OWN_CONFIG}") from error
+    unexpected = [key for key in unexpected if not key.startswith(_LEFT_BY_OLDER_HOSTS) and key != _UNUSED_TOKEN]
     if missing or unexpected:
         fault = f"the weights lack {listing(missing, 3)}" if missing else f"the model has no {listing(unexpected, 3)}"
-        raise InputError(f"{source}: {fault}. Pass the config that these weights were trained with.")
+        raise InputError(f"{source}: {fault}. {_OWN_CONFIG}")
+
+
+def _misfit(state: Mapping[str, Tensor], wanted: Mapping[str, Tensor], error: Exception) -> str:
+    """Why loading failed. A tensor that PyTorch names comes before one that a load hook may have resized."""
+    other = [key for key, tensor in state.items() if key in wanted and tensor.shape != wanted[key].shape]
+    for key in [key for key in other if f" {key}:" in str(error)] or other:
+        return f"{key} has the shape {tuple(state[key].shape)}, and the config needs {tuple(wanted[key].shape)}"
+    return " ".join(str(error).split())[:300].rstrip(".")

@@ -12,6 +12,7 @@ from torch import nn
 from mmikl.core.checkpoint import load_weights, read_checkpoint
 from mmikl.core.config_text import read_config
 from mmikl.errors import InputError, first_line
+from mmikl.networks.config_checks import unregistered
 
 
 def without_pretraining(config: Any) -> Any:
@@ -42,7 +43,8 @@ def build_network(model: Mapping[str, Any], source: str | Path) -> nn.Module:
     try:
         return MODELS.build(ConfigDict(without_pretraining(model)))
     except (ImportError, KeyError, TypeError, ValueError, AssertionError) as error:
-        raise InputError(f"{source}: its model cannot be built ({first_line(error)}).") from error
+        fault = unregistered(error) or f"cannot be built ({first_line(error)})."
+        raise InputError(f"{source}: its model {fault}") from error
 
 
 def load_network(config: str | Path, weights: str | Path, trusted: bool = False) -> nn.Module:

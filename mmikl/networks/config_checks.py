@@ -1,6 +1,8 @@
 """Refuses a user's config that cannot work, with the cause, before the hosts fail on it."""
 
+import re
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from mmengine.registry import TRANSFORMS
 
 from mmikl.core.console import note
 from mmikl.errors import InputError, first_line, listing
-from mmikl.networks.pipelines import prediction_dataset, prediction_pipeline
+from mmikl.networks.pipelines import datasets_of, prediction_dataset, prediction_pipeline
 from mmikl.openmmlab.scope import host_scope
 from mmikl.registry import type_name
 
@@ -19,12 +21,20 @@ _USUAL_TRANSFORMS = {
 }
 _RANDOM_SIZES = ("RandomResize", "RandomChoiceResize", "RandomChoice", "RandomShortestSize")
 _TRIALS = 24
+_OLDER_SECTIONS = ("data", "lr_config", "optimizer_config", "total_epochs")
+_UNKNOWN_TYPE = re.compile(r"([\w.]+) is not in the \S+ registry")
 
 
 def refuse_older_config(config: dict[str, Any], source: str) -> None:
     model, pipeline = config.get("model"), str(prediction_dataset(config).get("pipeline"))
+    sections = () if any(datasets_of(config, "test", "val", "train")) else _OLDER_SECTIONS
+    proposing = (model.get("test_cfg") or {}).get("rpn") or {} if isinstance(model, dict) else {}
     signs = {
-        "'data' in place of test_dataloader": isinstance(config.get("data"), dict) and not prediction_dataset(config),
+        **{f"{name!r} and no test_dataloader": name in config for name in sections},
+        "'nms_thr' in place of 'nms'": "nms_thr" in proposing and "nms" not in proposing,
+        "'img_scale' in place of 'scale'": any(
+            type_name(step) == "Resize" and "img_scale" in step for step in prediction_pipeline(config)
+        ),
         "a 'keypoint_head'": isinstance(model, dict) and "keypoint_head" in model,
         **{f"the transform {name}": f"'{name}'" in pipeline for name in _OLDER_TRANSFORMS},
     }
@@ -38,31 +48,51 @@ def refuse_older_config(config: dict[str, Any], source: str) -> None:
 def check_test_pipeline(config: dict[str, Any], source: str) -> None:
     """Every transform must be known, and give the same pixels each time."""
     kept = prediction_pipeline(config)
+    if kept and not any(dataset.get("pipeline") for dataset in datasets_of(config, "test", "val")):
+        note(f"{source} has no test_dataloader or val_dataloader, so images are prepared by its test_pipeline.")
     dropped = [type_name(step) for step in prediction_dataset(config).get("pipeline") or () if step not in kept]
     if sizes := [name for name in dropped if name in _RANDOM_SIZES]:
         raise InputError(f"{source}: its test pipeline has {sizes[0]}, which is random. Put a Resize in its place.")
     if dropped:
         note(f"{source}: leaving {listing(dropped)} out of its test pipeline, since that is for training.")
-    for step in (step for step in kept if type_name(step) not in _USUAL_TRANSFORMS):
-        with host_scope(config["default_scope"]):
-            if _is_random(_transform(step, source)):
+    with host_scope(config["default_scope"]):
+        for step in kept:
+            transform = _transform(step, source)
+            if type_name(step) not in _USUAL_TRANSFORMS and _is_random(transform):
                 raise InputError(
                     f"{source}: {step['type']} in its test pipeline is random, so equal images would get different "
                     "results. Take it out of that pipeline."
                 )
 
 
+def unregistered(error: Exception) -> str | None:
+    """The rest of a message, from its verb on, if a registry raised this error for a type that it lacks."""
+    if not isinstance(error, KeyError) or not (found := _UNKNOWN_TYPE.search(str(error))):
+        return None
+    name = found[1]
+    library, _, own = name.partition(".")
+    if library == "mmcls":
+        return f"has {name}, and MMClassification is now MMPretrain. Write mmpretrain.{own}, and install mmpretrain."
+    if library == "mmpretrain":
+        try:
+            import_module(library)
+        except ImportError as cause:  # the registry has swallowed it
+            return f"has {name}, and MMPretrain cannot be imported ({first_line(cause)}). Run: pip install mmpretrain"
+    return (
+        f"has {name}, which is not registered. Name the module that registers it in the config: "
+        "custom_imports = dict(imports=['MODULE'])."
+    )
+
+
 def _transform(step: dict[str, Any], source: str) -> Any:
     try:
         return TRANSFORMS.build(step)
     except Exception as error:  # it may be the user's own code
-        if isinstance(error, KeyError) and "registry" in str(error):
-            raise InputError(
-                f"{source}: its test pipeline has {step.get('type')}, which is not registered. Name the module that "
-                "registers it in the config: custom_imports = dict(imports=['MODULE'])."
-            ) from error
+        if fault := unregistered(error):
+            raise InputError(f"{source}: its test pipeline {fault}") from error
         raise InputError(
-            f"{source}: {step.get('type')} in its test pipeline cannot be built ({first_line(error)})."
+            f"{source}: {step.get('type')} in its test pipeline cannot be built ({first_line(error)}). "
+            "Correct its arguments."
         ) from error
 
 

@@ -95,8 +95,16 @@ def datasets_of(config: dict[str, Any], *splits: str) -> Iterator[dict[str, Any]
 
 
 def prediction_dataset(config: dict[str, Any]) -> dict[str, Any]:
-    """The first test dataset that has a pipeline, or else the first such validation dataset."""
-    return next((dataset for dataset in datasets_of(config, "test", "val") if dataset.get("pipeline")), {})
+    """The first test dataset that has a pipeline, or else the first such validation dataset.
+
+    Who has no images to spare switches both loaders off. The training set then stands in, with ``test_pipeline``.
+    """
+
+    def first(*splits: str) -> dict[str, Any]:
+        return next((dataset for dataset in datasets_of(config, *splits) if dataset.get("pipeline")), {})
+
+    loose = config.get("test_pipeline")
+    return first("test", "val") or (first("train") | dict(pipeline=loose) if loose else {})
 
 
 def _is_for_training(transform: dict[str, Any]) -> bool:
@@ -120,9 +128,9 @@ def able_to_load(config: dict[str, Any], images: Iterable[ImageRecord]) -> dict[
     if not prediction_pipeline(config) or all(i.conversion is None and i.video_frame is None for i in images):
         return config
     config = deepcopy(config)
-    pipeline = prediction_dataset(config)["pipeline"] = prediction_pipeline(config)
+    pipeline = prediction_pipeline(config)
     if not _is_stock_loader(pipeline[0]):
         raise InputError(f"The model loads images with {pipeline[0].get('type')}, so give it 8-bit image files.")
     kept = {key: value for key, value in pipeline[0].items() if key in ("color_type", "to_float32")}
     pipeline[0] = dict(type="mmikl.LoadPixels", **kept)
-    return config
+    return config | dict(test_dataloader=dict(dataset=prediction_dataset(config) | dict(pipeline=pipeline)))

@@ -2,6 +2,8 @@
 
 import sys
 from copy import deepcopy
+from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,8 +11,11 @@ import pytest
 from mmengine.registry import TRANSFORMS
 
 from mmikl import InputError
+from mmikl.annotations.records import ImageRecord
 from mmikl.core.config_text import own_imports, read_config
-from mmikl.networks.pipelines import prediction_pipeline
+from mmikl.networks.building import build_network
+from mmikl.networks.pipelines import able_to_load, prediction_dataset, prediction_pipeline
+from mmikl.openmmlab.scope import host_scope
 from mmikl.pose.framing import subject_classes
 from mmikl.tasks.data import Framing
 from mmikl.tasks.model_loading import task_of_config
@@ -67,11 +72,49 @@ def test_ones_own_transform_must_be_registered_and_not_random(monkeypatch):
 
 @pytest.mark.parametrize(
     "config",
-    [dict(model={}, data=dict(test={})), dict(model=dict(keypoint_head={})), pose_config(dict(type="Collect"))],
+    [
+        dict(model={}, data=dict(test={}), test_pipeline=[dict(type="LoadImageFromFile")]),
+        dict(model={}, lr_config=dict(policy="step")),
+        dict(model=dict(keypoint_head={})),
+        dict(model=dict(test_cfg=dict(rpn=dict(nms_thr=0.7)))),
+        pose_config(dict(type="Collect")),
+        pose_config(dict(type="Resize", img_scale=(64, 64))),
+    ],
 )
 def test_an_older_releases_config_is_called_so(config):
     with pytest.raises(InputError, match="for an older release"):
         task_of_config(config, "c.py")
+
+
+def test_with_both_loaders_off_the_loose_test_pipeline_is_used(capsys):
+    trained = dict(dataset=dict(type="MpiiDataset", pipeline=[dict(type="RandomFlip")]))
+    config = pose_config() | dict(val_dataloader=None, train_dataloader=trained, test_pipeline=STEPS)
+    assert task_of_config(config, "c.py").name == "pose" and "by its test_pipeline" in capsys.readouterr().err
+    assert prediction_dataset(config) == dict(type="MpiiDataset", pipeline=STEPS)
+    frame = ImageRecord("a.mp4", Path("a.mp4"), video_frame=0)
+    assert prediction_pipeline(able_to_load(config, [frame])) == [dict(type="mmikl.LoadPixels"), *STEPS[1:]]
+
+
+def test_a_stock_transform_with_wrong_arguments_is_refused_by_name():
+    with pytest.raises(InputError, match=r"GetBBoxCenterScale in its test pipeline cannot be built.*margin"):
+        task_of_config(pose_config(dict(type="GetBBoxCenterScale", margin=2)), "c.py")
+
+
+@pytest.mark.parametrize(
+    ("part", "way_out"),
+    [
+        (dict(type="OwnNet"), "OwnNet, which is not registered.*custom_imports"),
+        (dict(type="mmcls.VisionTransformer"), r"Write mmpretrain\.VisionTransformer"),
+        pytest.param(
+            dict(type="mmpretrain.VisionTransformer"),
+            "pip install mmpretrain",
+            marks=pytest.mark.skipif(find_spec("mmpretrain") is not None, reason="MMPretrain is installed"),
+        ),
+    ],
+)
+def test_an_unknown_part_of_the_model_gets_its_way_out(part, way_out):
+    with host_scope("mmpose"), pytest.raises(InputError, match=way_out):
+        build_network(dict(type="TopdownPoseEstimator", backbone=part), "c.py")
 
 
 def test_a_missing_custom_module_is_located_or_left_out_if_optional(tmp_path):
@@ -122,7 +165,7 @@ def test_a_stock_base_gives_no_warning(recwarn):
 
 @pytest.mark.parametrize("names", [("cart",), ("cart", "pallet")])
 def test_cocos_names_in_the_weights_give_way_to_those_that_fit_the_head(names):
-    dataset = dict(type="CocoDataset", pipeline=[dict(type="Resize")])
+    dataset = dict(type="CocoDataset", pipeline=[dict(type="Resize", scale=(64, 64))])
     config = dict(default_scope="mmdet", model=dict(num_classes=len(names)), val_dataloader=dict(dataset=dataset))
     stored = dict(classes=[f"coco {number}" for number in range(80)])
     assert manifest(config | dict(metainfo=dict(classes=names)), stored).labels.names == names
