@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from mmikl.annotations.masks import Mask
+
 Units = Literal["pixels", "fractions", "pixels from the bottom"]
 #: A predicted point or box that scores less is not drawn, and such a box is not used.
 CONFIDENT = 0.3
@@ -38,6 +40,11 @@ class Box(NamedTuple):
         xs, ys = zip(*((place[0], place[1]) for place in places), strict=True)
         return cls(min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
 
+    @classmethod
+    def of_mask(cls, mask: Mask) -> Box:
+        left, top, right, bottom = mask.corners
+        return cls(left, top, right - left, bottom - top)
+
 
 class Look(NamedTuple):
     """Enough of an image's pixels to know a copy by its ``digest``, and a neighbouring frame by its ``thumbnail``."""
@@ -61,6 +68,9 @@ class Instance:
     paths: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict, compare=False)
     #: As a COCO file states it, which is often that of a mask.
     area: float | None = field(default=None, compare=False)
+    mask: Mask | None = field(default=None, repr=False)
+    #: A number that the same object has in the other frames of its video.
+    track: int | None = field(default=None, compare=False)
 
     @property
     def hugs_points(self) -> bool:
@@ -95,6 +105,13 @@ class ImageRecord:
     #: The labels that someone has looked for in it, or None for all of its set's. Among those, what is not marked
     #: is not there. Of any other label nothing is known.
     searched: frozenset[str] | None = None
+    #: For a frame, the seconds since its video began.
+    time: float | None = field(default=None, compare=False)
+
+    @property
+    def video(self) -> str:
+        """For a frame, its video's name: the folder in its own name, or else that of the file."""
+        return self.name.rpartition("/")[0] or self.path.name
 
     def was_searched_for(self, name: str) -> bool:
         return self.searched is None or name in self.searched

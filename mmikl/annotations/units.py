@@ -17,6 +17,8 @@ def in_pixels(image: ImageRecord) -> ImageRecord:
 
     def scaled(instance: Instance) -> Instance:
         points = {name: p._replace(x=p.x * across, y=top + p.y * down) for name, p in instance.points.items()}
+        if instance.mask and max(instance.mask.corners) <= LARGEST_FRACTION:  # a mask may be in pixels by itself
+            instance = replace(instance, mask=instance.mask.scaled(across, down))
         if instance.box is None:
             return replace(instance, points=points, area=None)
         x, y, wide, high = instance.box

@@ -7,6 +7,8 @@ from mmikl.errors import InputError
 
 #: No coordinate comes near this, and below it no sum or product overflows.
 LARGEST = 1e12
+#: In an image or a mask.
+MOST_PIXELS = 170_000_000
 
 
 def required(record: Any, key: str, where: str) -> Any:

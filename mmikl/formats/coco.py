@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mmikl.annotations.masks import Mask
 from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels, Point
 from mmikl.annotations.skeletons import Skeleton, distinct, numbered, with_skeletons
 from mmikl.annotations.values import LARGEST, number, numbers, positive, required, sequence, stated_size
-from mmikl.errors import InputError
+from mmikl.errors import InputError, listing
 
-_UNREAD = ("segmentation", "foot_kpts", "face_kpts", "lefthand_kpts", "righthand_kpts")
+_UNREAD = ("foot_kpts", "face_kpts", "lefthand_kpts", "righthand_kpts")
 
 
 def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = (), boxes_only: bool = False) -> Labels:
@@ -27,7 +28,7 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
     }
 
     instances: dict[str, list[Instance]] = defaultdict(list)
-    used, scores = set(), []
+    used, scores, faulty = set(), [], []
     unread: Counter[str] = Counter()
     for position, entry in enumerate(sequence(required(content, "annotations", source), "'annotations'", source)):
         origin = f"annotation {entry.get('id', position) if isinstance(entry, dict) else position}"
@@ -46,7 +47,12 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
                 if scores[-1] < CONFIDENT:
                     continue
         unread.update(key for key in _UNREAD if entry.get(key))
-        instances[image].append(_instance(entry, titles[category], keypoints[category], origin, where))
+        try:
+            mask = _mask(entry.get("segmentation"), images[image], where)
+        except (InputError, ValueError):  # it costs those who need no masks nothing
+            mask = None
+            faulty.append(origin)
+        instances[image].append(_instance(entry, mask, titles[category], keypoints[category], origin, where))
         used.add(category)
 
     skeletons: dict[str, Skeleton] = {}
@@ -61,6 +67,11 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
     labels = with_skeletons(Labels(source, records, tuple(dict.fromkeys(titles.values())), coco_ids=ids), skeletons)
     if unsure := sum(score < CONFIDENT for score in scores):
         labels = labels.noting(f"leaving out {unsure} of {len(scores)} predicted boxes, which score below {CONFIDENT}.")
+    if faulty:
+        labels = labels.noting(
+            f"leaving out the 'segmentation' of {len(faulty)} annotations, which is neither polygons nor run lengths "
+            f"of the image's size: {listing(faulty, 3)}."
+        )
     for key, count in unread.items():
         labels = labels.noting(f"not reading the {key!r} of {count} annotations.")
     for key in (key for key in used if titles[key] in skeletons and categories[key].get("skeleton")):
@@ -108,7 +119,9 @@ def _image(entry: dict[str, Any], instances: list[Instance], where: str) -> Imag
     )
 
 
-def _instance(entry: dict[str, Any], category: str, names: tuple[str, ...], origin: str, where: str) -> Instance:
+def _instance(
+    entry: dict[str, Any], mask: Mask | None, category: str, names: tuple[str, ...], origin: str, where: str
+) -> Instance:
     flat = sequence(entry.get("keypoints") or [], "'keypoints'", where)
     if flat and len(flat) != 3 * len(names):
         raise InputError(
@@ -129,22 +142,40 @@ def _instance(entry: dict[str, Any], category: str, names: tuple[str, ...], orig
             if name in points and score is not None:
                 points[name] = points[name]._replace(score=number(score, f"the score of {name!r}", where))
     box, head_size, area = entry.get("bbox"), entry.get("head_size"), entry.get("area")
+    attributes = entry.get("attributes")  # where CVAT puts the track
+    track = entry.get("track_id", attributes.get("track_id") if isinstance(attributes, dict) else None)
     given = Box(*numbers(box, 4, "'bbox'", where)) if box else None
     return Instance(
         category=category,
-        box=given if given and any(given) else _round_polygons(entry.get("segmentation"), where) or given,
+        box=given if given and any(given) else Box.of_mask(mask) if mask else given,
         points=points,
         crowd=bool(number(entry.get("iscrowd") or 0, "'iscrowd'", where)),
         head_size=None if head_size is None else positive(head_size, "'head_size'", where),
         origin=origin,
         area=area if isinstance(area, int | float) and 0 < area < LARGEST else None,
+        mask=mask,
+        track=track if type(track) is int and track >= 0 else None,
     )
 
 
-def _round_polygons(segmentation: Any, where: str) -> Box | None:
-    parts = [part for part in segmentation if isinstance(part, list)] if isinstance(segmentation, list) else []
-    flat = [number(value, "'segmentation'", where) for part in parts if len(part) % 2 == 0 for value in part]
-    return Box.around(zip(flat[0::2], flat[1::2], strict=True)) if flat else None
+def _mask(segmentation: Any, image: dict[str, Any], where: str) -> Mask | None:
+    if not segmentation:
+        return None
+    if isinstance(segmentation, dict):
+        height, width = map(int, numbers(segmentation.get("size"), 2, "'size'", where))
+        if min(width, height) < 1 or stated_size(image.get("width"), image.get("height"), where) not in (
+            None,
+            (width, height),
+        ):
+            raise ValueError("not the size of the image")
+        counts = segmentation.get("counts")
+        return Mask.of_runs(counts if isinstance(counts, str) else sequence(counts, "'counts'", where), (width, height))
+    parts = sequence(segmentation, "'segmentation'", where)
+    parts = [sequence(part, "a polygon", where) for part in parts] if isinstance(parts[0], list) else [parts]
+    polygons = tuple(tuple(number(value, "a polygon", where) for value in part) for part in parts if len(part) > 4)
+    if any(len(part) % 2 for part in parts) or (any(parts) and not polygons):
+        raise ValueError("not three or more corners")
+    return Mask(polygons) if polygons else None
 
 
 def to_coco(labels: Labels, keypoints: Mapping[str, tuple[str, ...]] | None = None) -> dict[str, Any]:
@@ -160,6 +191,10 @@ def to_coco(labels: Labels, keypoints: Mapping[str, tuple[str, ...]] | None = No
         size = dict(zip(("width", "height"), image.size or (), strict=False))
         spacing = {"pixel_spacing": image.spacing} if image.spacing else {}
         images.append({"id": image_id, "file_name": image.name, **size, **spacing})
+        if image.video_frame is not None:
+            images[-1] |= {"video": image.video, "frame": image.video_frame}
+        if image.time is not None:
+            images[-1]["time"] = image.time
         if image.searched is not None and not image.searched.issuperset(labels.names):
             images[-1]["searched_for"] = [name for name in labels.names if name in image.searched]
         for instance in image.instances:
@@ -186,6 +221,10 @@ def _annotation(instance: Instance, keypoints: tuple[str, ...]) -> dict[str, Any
     entry: dict[str, Any] = {"iscrowd": int(instance.crowd)}
     if instance.box:
         entry |= {"bbox": list(instance.box), "area": instance.box.width * instance.box.height}
+    if instance.mask:
+        entry["segmentation"] = instance.mask.segmentation
+    if instance.track is not None:
+        entry["track_id"] = instance.track
     if instance.head_size:
         entry["head_size"] = instance.head_size
     if instance.score is not None:

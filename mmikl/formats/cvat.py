@@ -8,9 +8,11 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from mmikl.annotations.files import xml_children
+from mmikl.annotations.masks import Mask, Size
 from mmikl.annotations.records import Box, Labels, Point
 from mmikl.annotations.skeletons import Skeleton, numbered
-from mmikl.annotations.values import number, required, stated_size
+from mmikl.annotations.values import MOST_PIXELS, number, required, stated_size
+from mmikl.errors import InputError
 from mmikl.formats.parsing.collecting import Collector, Hints, check_equal_counts
 from mmikl.formats.parsing.grouping import Marks, Region, instances_of, turned
 
@@ -58,24 +60,30 @@ class _Reader:
     def read_image(self, image: Element) -> None:
         name = required(image.attrib, "name", f"{self.path}, image {image.get('id')}")
         shapes: Shapes = [], []
-        for count, shape in enumerate(image, 1):
-            self._read_shape(shape, shape, f"{name} shape {count}", shapes)
         size = stated_size(image.get("width"), image.get("height"), f"{self.path}, {name}")
+        for count, shape in enumerate(image, 1):
+            self._read_shape(shape, shape, f"{name} shape {count}", shapes, size)
         name = f"{image.get('subset')}/{name}" if image.get("subset") else name  # as in a project's export
         self.collector.add(name, instances_of(*shapes, self.collector), size)
 
     def read_track(self, track: Element) -> None:
-        subset = track.get("subset", "")
+        subset, key = track.get("subset", ""), track.get("task_id", "")
+        size = self._frame_size(key)
         for shape in track:
             if shape.tag == "attribute":
                 continue
             frame = int(number(shape.get("frame"), "'frame'", f"{self.path}, track {track.get('id')}"))
             origin = f"track {track.get('id')} frame {frame}"
-            read = self._read_shape(shape, track, origin, self.frames[subset, track.get("task_id", ""), frame])
+            read = self._read_shape(shape, track, origin, self.frames[subset, key, frame], size)
             if read and all(part.get("keyframe", "0") == "0" for part in shape.iter()) and "keyframe" in shape.attrib:
                 self.collector.remark("reading {} shapes that CVAT interpolated between keyframes", origin)
 
-    def _read_shape(self, shape: Element, owner: Element, origin: str, shapes: Shapes) -> bool:
+    def _frame_size(self, key: str) -> Size | None:
+        task = self.tasks.get(key, self.meta)
+        width, height = (task.findtext(f".//original_size/{side}") for side in ("width", "height"))
+        return stated_size(width, height, f"{self.path}, <original_size>")
+
+    def _read_shape(self, shape: Element, owner: Element, origin: str, shapes: Shapes, size: Size | None) -> bool:
         """Add a shape, unless it marks nothing. Its ``owner``, a track or itself, has the label and the group."""
         if shape.get("outside") == "1":
             return False
@@ -86,9 +94,11 @@ class _Reader:
         if shape.tag == "box":
             shapes[0].append(Region(label, _corners(shape, where), origin, group, tag))
         elif shape.tag == "polygon":
-            self.collector.remark("reading {} polygons as the boxes round them", origin)
-            outline = [point[:2] for point in _points(shape, where)]
-            shapes[0].append(Region(label, outline, origin, group, tag, is_polygon=True))
+            shapes[0].append(Region.of_polygon(label, [point[:2] for point in _points(shape, where)], origin, group))
+            shapes[0][-1].tag = tag
+        elif shape.tag == "mask" and size and shape.get("rle"):
+            shapes[0].append(Region.of_mask(label, _mask(shape, size, where), origin, group))
+            shapes[0][-1].tag = tag
         elif shape.tag == "skeleton":
             named = [_part(part, where) for part in shape.findall("points") if part.get("outside") != "1"]
             if not named:
@@ -122,12 +132,11 @@ class _Reader:
             shapes = self.frames[subset, key, frame]
             if any(shapes) or (subset, key, frame) in empty:
                 task = self.tasks.get(key, self.meta)
-                width, height = (task.findtext(f".//original_size/{side}") for side in ("width", "height"))
                 # A project numbers the frames of a subset straight through its tasks.
                 folder = subset or (task.findtext("name", key) if several else "")
                 name = f"{folder}/frame_{frame:06}" if folder else f"frame_{frame:06}"
-                size = stated_size(width, height, f"{self.path}, <original_size>")
-                self.collector.add(name, instances_of(*shapes, self.collector), size, implied=not any(shapes))
+                instances = instances_of(*shapes, self.collector)
+                self.collector.add(name, instances, self._frame_size(key), implied=not any(shapes))
         single = [label for label in self.declared if 1 in self.counts.get(label, ())]
         labels = self.collector.labels(keypoints=single)
         stated = sum(len(_frame_numbers(task)) for task in self.tasks.values() or self.meta.findall("job"))
@@ -176,6 +185,19 @@ def _points(shape: Element, where: str) -> list[Point]:
         x, _, y = pair.partition(",")
         points.append(Point(number(x, "'points'", where), number(y, "'points'", where), visibility))
     return points
+
+
+def _mask(shape: Element, size: Size, where: str) -> Mask:
+    """CVAT's run lengths go row by row through the mask's own box, and start with the background."""
+    import numpy as np
+
+    left, top, width, height = (int(number(shape.get(k), repr(k), where)) for k in ("left", "top", "width", "height"))
+    runs = [int(number(run, "'rle'", where)) for run in shape.get("rle", "").split(",")]
+    if min(*runs, width - 1, height - 1) < 0 or sum(runs) != width * height:
+        raise InputError(f"{where}: 'rle' does not cover the mask's {width}x{height} pixels. Export it again.")
+    if max(sum(runs), size[0] * size[1]) > MOST_PIXELS:
+        raise InputError(f"{where}: the mask or its image has more than {MOST_PIXELS:,} pixels. Correct its size.")
+    return Mask.of_patch(np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width), left, top, size)
 
 
 def _corners(shape: Element, where: str) -> list[tuple[float, ...]]:

@@ -141,9 +141,8 @@ def _shape(
     if len(labels) > 1:
         collector.remark("reading only the first label of {} regions that have several", origin)
     if value.get("points"):
-        collector.remark("reading {} polygons as the boxes round them", origin)
         corners = [numbers(xy, 2, "a point", where) for xy in sequence(value["points"], "'points'", where)]
-        return Region(label, [(x * across, y * down) for x, y in corners], origin, is_polygon=True)
+        return Region.of_polygon(label, [(x * across, y * down) for x, y in corners], origin)
     if "x" not in value or "radiusX" in value:
         collector.remark("leaving out {} results that are not points, rectangles or polygons", origin)
         return None

@@ -59,7 +59,7 @@ def to_stock_coco(labels: Labels) -> dict[str, Any]:
                 pair[:] = [name.removeprefix(f"{category['name']}.") for name in pair]
     _keep_ids_and_areas(coco, labels)
     for entry in coco["annotations"]:
-        entry["segmentation"] = []  # CVAT's importer fails without one
+        entry.setdefault("segmentation", [])  # CVAT's importer fails without one
     return coco
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmikl.annotations.files import read_lines
+from mmikl.annotations.masks import Mask
 from mmikl.annotations.records import Box, Instance, Labels, Point
 from mmikl.annotations.skeletons import Skeleton, distinct, numbered
 from mmikl.annotations.units import LARGEST_FRACTION
@@ -40,10 +41,9 @@ def read_yolo(path: Path, hints: Hints) -> Labels:
         instances = []
         for row in found:
             origin = f"{file.name} line {row.line}"
-            if not count and len(row.values) > 4:
-                collector.remark("reading {} polygons as the boxes round them", origin)
+            mask = Mask((tuple(row.values),)) if not count and len(row.values) > 4 else None
             points = _points(row, keypoints[row.kind], dimensions)
-            instances.append(Instance(classes[row.kind], _box(row, polygon=not count), points, origin=origin))
+            instances.append(Instance(classes[row.kind], _box(row, mask), points, origin=origin, mask=mask))
         collector.add(layout.image_name(file), instances, units="fractions")
     if len(set(keypoints.values())) > 1:
         for index, names in keypoints.items():
@@ -139,13 +139,11 @@ def _flip_pairs(layout: Layout, count: int) -> list[tuple[int, int]]:
     return [(a, b) for a, b in enumerate(mirror) if a < b]
 
 
-def _box(row: _Row, polygon: bool) -> Box:
+def _box(row: _Row, mask: Mask | None) -> Box:
     x, y, width, height = row.values[:4]
-    if max(x, y, width, height) > LARGEST_FRACTION:
+    if max(row.values if mask else row.values[:4]) > LARGEST_FRACTION:
         raise InputError(f"{row.where} is not in fractions of the image. Divide by the image's width and height.")
-    if polygon and len(row.values) > 4:
-        return Box.around(zip(row.values[0::2], row.values[1::2], strict=True))
-    return Box(x - width / 2, y - height / 2, width, height)
+    return Box.of_mask(mask) if mask else Box(x - width / 2, y - height / 2, width, height)
 
 
 def _points(row: _Row, names: tuple[str, ...], dimensions: int) -> dict[str, Point]:

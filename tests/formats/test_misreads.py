@@ -60,7 +60,7 @@ def labelme(*shapes):
         ("l.csv", "image,class,xmin,ymin,xmax,ymax,width,height\na.png,cat,10,10,50,40,40,30", ""),
         ("l.json", coco(dict(bbox=[10, 10, 40, 30]), dict(bbox=[10, 10, 40, 30])), "1 instances that repeat"),
         ("l.json", coco(dict(bbox=[10, 10, 40, 30]), dict(bbox=[0, 0, 0, 0])), "leaving out 1 boxes with no area"),
-        ("l.json", coco(dict(segmentation=[[10, 10, 20, 10, 20, 20], [40, 30, 50, 40, 40, 40]])), "segmentation"),
+        ("l.json", coco(dict(segmentation=[[10, 10, 20, 10, 20, 20], [40, 30, 50, 40, 40, 40]])), ""),
         ("a.json", labelme(("oriented_rectangle", [[20, 10], [50, 30], [40, 40], [10, 20]])), "boxes round them"),
     ],
 )

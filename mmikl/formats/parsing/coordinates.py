@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from mmikl.annotations.masks import Mask
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.annotations.units import LARGEST_FRACTION
 from mmikl.errors import InputError, listing
@@ -33,6 +34,9 @@ def _mended_image(image: ImageRecord, remarks: dict[str, list[str]]) -> ImageRec
     by_place: dict[object, list[Instance]] = defaultdict(list)
     for given in image.instances:
         instance = _mended_box(_without_placeholders(given, remarks), remarks)
+        if instance.mask and instance.box and _in_other_units(instance.mask, instance.box):
+            remarks["leaving out {} masks that look like fractions, beside boxes in pixels"].append(instance.origin)
+            instance = replace(instance, mask=None)
         if instance.box or instance.points:
             alike = by_place[instance.box, next(iter(instance.points.values()), None)]
             if instance in alike:
@@ -43,6 +47,11 @@ def _mended_image(image: ImageRecord, remarks: dict[str, list[str]]) -> ImageRec
             continue
         kept.append(instance)
     return replace(image, instances=tuple(kept))
+
+
+def _in_other_units(mask: Mask, box: Box) -> bool:
+    reach = max(map(max, mask.polygons), default=None)
+    return reach is not None and reach <= LARGEST_FRACTION < max(box.corners) / 2
 
 
 def _without_placeholders(instance: Instance, remarks: dict[str, list[str]]) -> Instance:

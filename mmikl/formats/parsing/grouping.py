@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from mmikl.annotations.masks import Mask
 from mmikl.annotations.records import Box, Instance, Point
 from mmikl.formats.parsing.collecting import OBJECT, Collector
 
@@ -24,7 +25,17 @@ class Region:
     tag: str | None = None
     #: Whether it outlines what is visible, which may be only a part of an object.
     is_polygon: bool = False
+    mask: Mask | None = None
     box: Box = field(init=False)
+
+    @classmethod
+    def of_polygon(cls, label: str, outline: Outline, origin: str, group: str | None = None) -> "Region":
+        return cls(label, outline, origin, group, is_polygon=True, mask=Mask.of_outlines([outline]))
+
+    @classmethod
+    def of_mask(cls, label: str, mask: Mask, origin: str, group: str | None = None) -> "Region":
+        corners = mask.corners
+        return cls(label, [corners[:2], corners[2:]], origin, group, is_polygon=True, mask=mask)
 
     def __post_init__(self) -> None:
         self.box = Box.around(self.outline)
@@ -94,13 +105,14 @@ def instances_of(regions: list[Region], marks: list[Marks], collector: Collector
             collector.remark("giving no box to {} instances that are not grouped with one and could be", whole.origin)
         category = whole.label or (home.label if home else OBJECT)
         points = collector.points(whole.points, whole.origin, grouped=True)
-        instances.append(Instance(category, home.box if home else None, points, origin=whole.origin))
+        box, mask = (home.box, home.mask) if home else (None, None)
+        instances.append(Instance(category, box, points, origin=whole.origin, mask=mask))
 
     taken = set(homes.values())
     contents, strays = _share_out(singles, [region for region in regions if region not in taken], collector)
     for region, inside in contents.items():
         points = collector.points(inside, region.origin)
-        instances.append(Instance(region.label, region.box, points, origin=region.origin))
+        instances.append(Instance(region.label, region.box, points, origin=region.origin, mask=region.mask))
     if strays:
         points = collector.points([point for stray in strays for point in stray.points], strays[0].origin)
         instances.append(Instance(OBJECT, None, points, origin=strays[0].origin))
@@ -118,7 +130,9 @@ def _joined(regions: list[Region], collector: Collector) -> list[Region]:
         elif region.is_polygon or joined[place].is_polygon:
             collector.remark("joining {} polygons to another of their label and group", region.origin)
             corners = Box.around([*joined[place].outline, *region.outline]).corners
-            joined[place] = replace(joined[place], outline=[corners[:2], corners[2:]], is_polygon=True)
+            first = joined[place].mask
+            mask = first.joined(region.mask) if first and region.mask else first or region.mask
+            joined[place] = replace(joined[place], outline=[corners[:2], corners[2:]], is_polygon=True, mask=mask)
         else:
             collector.remark("reading {} boxes as objects of their own, though grouped with a namesake", region.origin)
             joined.append(region)
