@@ -1,5 +1,6 @@
 """Reads MMEngine configs as plain data, and writes plain data as a config in which text stays text."""
 
+import ast
 import keyword
 import math
 import os
@@ -7,6 +8,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Mapping
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -37,8 +39,8 @@ def _read_config(name: str | Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{name}: no such config file.")
     try:
-        parsed = Config.fromfile(path, import_custom_modules=False)
-        config = with_named_types(parsed) if is_pure_python(parsed) else parsed.to_dict()
+        text = path.read_bytes()
+        config = _parsed_once(path, text) if path.suffix == ".py" and _is_plain(text) else _parsed(path)
         _import_custom_modules(config)
         return _without_scopes(config)
     except SetupError:
@@ -47,6 +49,31 @@ def _read_config(name: str | Path) -> dict[str, Any]:
         if module := _missing_module(error):
             raise InputError(f"{name} needs the module {module!r}. {_how_to_import(module, path)}") from error
         raise InputError(f"{name} cannot be read as a config ({type(error).__name__}: {first_line(error)}).") from error
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    parsed = Config.fromfile(path, import_custom_modules=False)
+    return with_named_types(parsed) if is_pure_python(parsed) else parsed.to_dict()
+
+
+@lru_cache(maxsize=16)
+def _parsed_once(path: Path, text: bytes) -> dict[str, Any]:
+    """A step reads the same few files a dozen times, and MMEngine is slow at it. Callers must copy the result."""
+    return _parsed(path)
+
+
+@lru_cache(maxsize=16)
+def _is_plain(text: bytes) -> bool:
+    """Whether a config's values follow from its text alone, as they do in those that mmikl writes."""
+    nodes = list(ast.walk(ast.parse(text)))
+    names = (node for node in nodes if isinstance(node, ast.Name))
+    return (
+        b"{{" not in text
+        and not any(isinstance(node, ast.Import | ast.ImportFrom | ast.Set) for node in nodes)
+        and all(
+            name.id != "_base_" if isinstance(name.ctx, ast.Store) else name.id in ("dict", "float") for name in names
+        )
+    )
 
 
 def _custom_modules(config: Mapping[str, Any]) -> list[str]:
@@ -98,7 +125,7 @@ def own_imports(base: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _without_scopes(config: dict[str, Any]) -> dict[str, Any]:
-    """Drop the ``_scope_`` marks that inheriting from a host adds, where they repeat the default scope."""
+    """A copy without the ``_scope_`` marks that inheriting from a host adds, where they repeat the default scope."""
 
     def strip(value: Any) -> Any:
         if isinstance(value, dict):

@@ -22,3 +22,17 @@ def test_a_broken_config_gets_a_message(tmp_path):
     (tmp_path / "config.py").write_text("model = dict(")
     with pytest.raises(InputError, match="cannot be read as a config"):
         read_config(tmp_path / "config.py")
+
+
+def test_a_config_is_read_as_it_is_now_whatever_was_read_before(tmp_path, monkeypatch):
+    texts = dict(
+        heir="_base_ = ['plain.py']", asking="size = [__import__('os').getenv('SIZE')]", told="size = ['{{$SIZE:0}}']"
+    )
+    for name, text in texts.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    for size in "12":
+        monkeypatch.setenv("SIZE", size)
+        (tmp_path / "plain.py").write_text(f"size = [{size!r}]")
+        for name in ("plain", *texts):
+            read_config(tmp_path / f"{name}.py")["size"].append("spoilt")
+            assert read_config(tmp_path / f"{name}.py") == dict(size=[size])
