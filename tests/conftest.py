@@ -1,16 +1,16 @@
 """Small drawn data and tiny trained models, shared by the whole run."""
 
+import gc
 import json
 import os
 import shutil
-import socket
-import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from children import as_two_ranks
 from filelock import FileLock
 from hypothesis import settings
 from pages import commands
@@ -27,6 +27,7 @@ settings.register_profile("quick", max_examples=30, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 QUICK = dict(epochs=2, batch_size=4, device="cpu", precision="float32")
+FROZEN_MODULES = pytest.StashKey[int]()
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m reads the marks
@@ -46,6 +47,14 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs CUDA")
+
+
+def pytest_runtest_teardown(item):
+    """Hides what has been imported from the garbage collector, which would spend a fifth of a short step on it."""
+    if len(sys.modules) > item.config.stash.get(FROZEN_MODULES, 0) + 100:
+        item.config.stash[FROZEN_MODULES] = len(sys.modules)
+        gc.collect()
+        gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -259,14 +268,7 @@ def two_processes(root, tmp_path):
     def run(step, methods):
         step = step | dict(method=[dict(type=name) for name in (*methods, "RanksAgree")])
         (tmp_path / "step.py").write_text(config_text(dict(step=step, custom_imports=dict(imports=["rank_check"]))))
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            port = str(free.getsockname()[1])
-        path = os.pathsep.join([str(root), str(root / "tests")])
-        environment = os.environ | dict(PYTHON=sys.executable, PYTHONPATH=path, PORT=port, GLOO_SOCKET_IFNAME="lo")
-        words = [root / "tools/dist_train.sh", tmp_path / "step.py", "2", "--work-dir", tmp_path / "new"]
-        done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=300)
-        assert done.returncode == 0, done.stderr
-        return done
+        words = [root / "tools/train.py", tmp_path / "step.py", "--launcher", "pytorch", "--work-dir", tmp_path / "new"]
+        return as_two_ranks(words, tmp_path)
 
     return run

@@ -7,7 +7,6 @@ hold the earlier one. The resumed run must end with the very weights of an unbro
 """
 
 import argparse
-import multiprocessing
 import os
 import random
 import shutil
@@ -18,19 +17,12 @@ import time
 from pathlib import Path
 from pkgutil import resolve_name
 
+from children import in_child
+
 import mmikl
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 QUICK = dict(epochs=4, batch_size=4, device="cpu", precision="float32")
-
-
-def in_child(function, *arguments, **options):
-    """A started process that has not had to import the hosts."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["mmikl.step.request", "mmikl.pose", "mmikl.det", "mmikl.cgcrl", "torch._dynamo"])
-    child = context.Process(target=function, args=arguments, kwargs=options)
-    child.start()
-    return child
 
 
 def add(model, labels, out, die_in=None, at_call=1, **options):

@@ -3,13 +3,12 @@
 import json
 import os
 import runpy
-import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
+from children import as_two_ranks, free_port
 from standins import write_mpii
 
 import mmikl
@@ -141,24 +140,24 @@ def test_mmdetections_own_train_script_runs_a_saved_step(detector, shapes, tmp_p
     assert "loss_recall" in done.stdout
 
 
-def test_two_processes_stay_identical_and_write_one_model(two_processes, first, figures, tmp_path):
+def test_dist_train_starts_two_processes_that_stay_identical_and_write_one_model(root, first, figures, tmp_path):
     step = dict(model=str(first.path), labels=str(figures.legs), val=str(figures.test), epochs=3, device="cpu")
-    assert two_processes(step, ["KSD", "KANet"]).stdout.count("Scores on 10 validation images") == 1
+    step["method"] = [dict(type=name) for name in ("KSD", "KANet", "RanksAgree")]
+    (tmp_path / "step.py").write_text(config_text(dict(step=step, custom_imports=dict(imports=["rank_check"]))))
+    path = os.pathsep.join([str(root), str(root / "tests")])
+    environment = os.environ | dict(PYTHON=sys.executable, PYTHONPATH=path, PORT=free_port(), GLOO_SOCKET_IFNAME="lo")
+    words = [root / "tools/dist_train.sh", tmp_path / "step.py", "2", "--work-dir", tmp_path / "new"]
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0 and done.stdout.count("Scores on 10 validation images") == 1, done.stderr
     recorded = mmikl.info(tmp_path / "new")["history"][1]["scores"]["values"]["neck"]
     assert recorded == pytest.approx(mmikl.evaluate(tmp_path / "new", figures.test).scores.values["neck"], rel=1e-3)
 
 
-def test_the_command_runs_the_default_under_torchrun(first, figures, tmp_path):
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        launch.append(f"--master-port={free.getsockname()[1]}")
+def test_the_command_runs_the_default_as_two_ranks(first, figures, tmp_path):
     agreeing = "import rank_check, mmikl.cli, mmikl.pose.task as t; t._METHODS['keep'].append(dict(type='RanksAgree'))"
     (tmp_path / "command.py").write_text(f"{agreeing}\nmmikl.cli.main()")
     words = ["add", first.path, figures.legs, "--val", figures.test, "--out", tmp_path / "new", "--epochs", "2"]
-    environment = os.environ | dict(PYTHONPATH=str(Path(__file__).parents[1]), GLOO_SOCKET_IFNAME="lo")
-    done = subprocess.run([*launch, tmp_path / "command.py", *words], env=environment, capture_output=True, text=True)
-    assert done.returncode == 0 and done.stdout.count("Scores on 10 validation images") == 1, done.stderr
+    assert as_two_ranks([tmp_path / "command.py", *words], tmp_path).stdout.count("Scores on 10 validation images") == 1
     record = mmikl.info(tmp_path / "new")["history"][1]
     assert record["method"] == "keep" and record["settings"]["methods"][-1]["type"] == "RanksAgree"
     alone = mmikl.evaluate(tmp_path / "new", figures.test).scores.values["left_foot"]
