@@ -16,6 +16,8 @@ from mmikl.report.tables import history_table, step_tables
 HERE = Path(__file__).parent
 TASKS = {1: ("pose", "det", "cgcrl"), 2: ("pose", "det")}
 STORED = [HERE / f"format-{number}" / task for number in range(1, FORMAT + 1) for task in TASKS[number]]
+#: Keys that came after those models were stored. They are read as empty.
+LATER = ("intervals", "confidences")
 each_stored_model = pytest.mark.parametrize("model", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
 
 
@@ -51,7 +53,8 @@ def test_a_stored_model_takes_another_step_and_keeps_its_history(model, figures,
 @each_stored_model
 def test_the_manifest_is_read_whole_and_each_key_is_documented(model, root):
     stored, page = json.loads((model / "mmikl.json").read_text()), (root / "docs/model-directory.md").read_text()
-    assert json.loads(json.dumps(dict(format=int(model.parent.name[-1]), **asdict(Manifest.read(model))))) == stored
+    read = json.dumps(dict(format=int(model.parent.name[-1]), **asdict(Manifest.read(model))))
+    assert json.loads(read, object_hook=lambda part: {k: v for k, v in part.items() if v or k not in LATER}) == stored
     keys = {*stored, *stored["labels"], *stored["history"][-1], *stored["traits"], *stored["history"][-1]["scores"]}
     assert [key for key in keys if f"`{key}`" not in page] == []
 
