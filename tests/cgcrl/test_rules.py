@@ -1,6 +1,7 @@
 """The environment, the library and the loss, on small worked cases."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -11,11 +12,12 @@ from hypothesis import strategies as st
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels, Point
 from mmikl.cgcrl import CgMtQ, LandmarkEnvironment, PromptLibrary, ReplayMemory, images
-from mmikl.cgcrl.agent import correlation
-from mmikl.cgcrl.cmrm import pasted
+from mmikl.cgcrl.agent import Found, correlation
+from mmikl.cgcrl.cmrm import SelfLabels, pasted
 from mmikl.cgcrl.environment import within
 from mmikl.cgcrl.episodes import random_episodes
-from mmikl.cgcrl.learner import bellman_targets
+from mmikl.cgcrl.hook import EpisodeHook
+from mmikl.cgcrl.learner import IncrementalLandmarkAgent, bellman_targets
 from mmikl.cgcrl.pictures import Album, Picture, View
 from mmikl.core.splits import cropped
 from mmikl.tasks.data import Framing
@@ -144,6 +146,64 @@ def test_the_target_takes_the_lagged_value_of_the_chosen_action():
     lagged, online = torch.tensor([[1, 4, 2, 0.0]]), torch.tensor([[0, 0, 9, 0.0]])
     assert bellman_targets(torch.tensor([0.5]), lagged, lagged, 0.9).item() == pytest.approx(4.1)
     assert bellman_targets(torch.tensor([0.5]), lagged, online, 0.9).item() == pytest.approx(2.3)
+
+
+def learner(**options):
+    """It values left, right, up and down at 1, -1, 0 and 0 everywhere, and its lagged network at 3, 3, 5 and 1."""
+    parts = dict(
+        environment=dict(type="mmikl.LandmarkEnvironment", **vars(RULES)),
+        network=dict(type="mmikl.CgMtQ", width=1, features=4),
+        library=dict(type="mmikl.PromptLibrary", prompts=2),
+        memory=dict(type="mmikl.ReplayMemory", capacity=200),
+    )
+    model = IncrementalLandmarkAgent(dict(labels=["abc"]), landmarks="abc", zoom=1, **parts, **options)
+    model.world = model.album([picture((23.0, 14.0), (5.0, 14.0), (torch.nan, torch.nan))])
+    model.prompts, last = torch.rand(3, 2, 2, 4, 4), model.network.head[-1]
+    last.weight.data.zero_()
+    last.bias.data = torch.tensor([1.0, 0, 0, 2, -2])
+    model.lag(model.network.state_dict())
+    last.bias.data = torch.tensor([0.0, 1, -1, 0, 0])
+    return model
+
+
+@pytest.mark.parametrize(("double", "loss"), [(False, (6 + 4) / 2), (True, (4.2 + 2.2) / 2)])
+def test_a_move_teaches_about_every_labelled_landmark_in_sight_by_the_lagged_values(double, loss):
+    """A move to the right gains 1 for a and -1 for b. The targets are 5.5 and 3.5, or 3.7 and 1.7 by Double DQN."""
+    model = learner(double=double)
+    model.memory.store(agent_at(10, 14), torch.tensor([RIGHT]))
+    assert model(torch.zeros(1), mode="loss")["loss_q"].item() == pytest.approx(loss)
+
+
+@pytest.mark.parametrize(("epsilon", "actions"), [(0, {LEFT}), (1, {LEFT, RIGHT, UP, DOWN})])
+def test_an_agent_takes_its_best_move_unless_it_explores(epsilon, actions):
+    torch.manual_seed(0)
+    model = learner(agents=100)
+    model.agents = random_episodes(RULES, model.world, prompts=2, count=100)
+    model.explore(epsilon)
+    assert set(model.memory.sample(500)[1].tolist()) == actions
+
+
+def test_the_lagged_network_and_epsilon_are_reset_together():
+    events, hook = [], EpisodeHook(lag=2, epsilon=0.1, exploration=0.5)
+    model = SimpleNamespace(network=torch.nn.Identity(), lag=lambda _: events.append("lag"), explore=events.append)
+    for iteration in range(6):
+        hook.before_train_iter(SimpleNamespace(model=model, iter=iteration, max_iters=8), 0)
+    assert events == ["lag", 1, 1, "lag", 0.5, 0.5, "lag", 0.1, 0.1]
+
+
+def test_the_run_that_matches_its_prompt_best_gives_the_place():
+    matches, ends = torch.tensor([0.2, 0.9]).view(1, 1, 2, 1), torch.tensor([[10.0, 10], [25, 15]]).view(1, 1, 2, 1, 2)
+    found = learner()._combined(matches, ends, torch.tensor([[40.0, 30]]))
+    assert found.positions.tolist() == [[[25, 15]]]
+    assert found.scores.item() == pytest.approx((0.9 / 2) ** 2)  # one of the two runs ends there
+
+
+def test_the_previous_network_labels_what_it_is_sure_of_and_no_label_gives_way():
+    unknown = (torch.nan, torch.nan)
+    found = Found(torch.tensor([[[1.0, 2], [3, 4], [5, 6]]]), torch.tensor([[0.9, 0.1, 0.9]]), None)
+    step = SimpleNamespace(teacher=SimpleNamespace(find=lambda _: found), labels=SimpleNamespace(old="abc"))
+    (result,) = SelfLabels().augmented(step, [picture(unknown, unknown, (7.0, 8.0), (9.0, 9.0))], None)
+    assert result.points.nan_to_num(-1).tolist() == [[1, 2], [-1, -1], [7, 8], [9, 9]]
 
 
 def test_correlation_ignores_brightness_and_what_is_not_shown():

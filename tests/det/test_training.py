@@ -78,6 +78,16 @@ def test_scores_sort_detections_into_labels_latent_objects_and_background(det_ru
     assert len(sample.gt_instances) == 1
 
 
+def test_the_mixture_is_fitted_to_the_old_models_scores_away_from_the_new_objects():
+    """The means are 0.2 and 0.9, and the shared deviation is 0.05."""
+    corners = [[30, 0, 50, 20]] * 4 + [[0, 0, 20, 21]]
+    found = boxes(corners, [0] * 5, scores=torch.tensor([0.15, 0.25, 0.85, 0.95, 0.6]))
+    batches = [Batch(torch.zeros(1), [SimpleNamespace(gt_instances=boxes([[0, 0, 20, 20]], [2]))])] * 10
+    teacher, method = SimpleNamespace(head=SimpleNamespace(detections=[found])), GMPseudo()
+    method.prepare(SimpleNamespace(batches=lambda: batches, dataloader=batches, teacher_outputs=lambda _: teacher))
+    assert (method.low, method.high) == pytest.approx((0.55, 0.85), abs=1e-3)
+
+
 @pytest.mark.parametrize("methods", [GDA, [dict(type="ILOD")], [dict(type="MMA")], [dict(type="Pseudo", threshold=1)]])
 def test_a_batch_with_no_new_object_or_no_object_at_all_trains(det_runner, methods):
     with det_runner(methods) as runner:

@@ -77,6 +77,19 @@ def test_ka_net_teaches_one_keypoint_and_skips_a_sample_that_lacks_a_source(star
         assert touched == [[sample, step.labels.names.index("pelvis")] for sample in (1, 2, 3)]
 
 
+def test_ka_nets_loss_draws_the_student_to_its_own_map_and_not_to_the_teachers(started):
+    with started(methods=[dict(type="KANet", association=[("left_knee", "right_knee", "pelvis")])]) as step:
+        (method,), batch = step.methods, next(step.batches())
+        student, teacher, target = step.model.student_pass(batch), step.teacher_outputs(batch), method.triples[0].target
+        taught = 3 * torch.rand_like(teacher.head[:, :1])
+        method.nets[0].register_forward_hook(lambda *_: taught)
+        student.head, losses = student.head.detach(), []
+        for heatmaps in (taught, teacher.head[:, [target]]):
+            student.head[:, [target]] = heatmaps
+            losses.append(method.losses(Context(step, batch, student, lambda: teacher, {}))["loss_ka"].item())
+    assert abs(losses[0]) < 1e-5 and losses[1] > 0.1
+
+
 def test_ka_net_that_cannot_reach_its_keypoint_says_so_and_teaches_nothing(started, monkeypatch, capsys):
     monkeypatch.setattr("mmikl.pose.methods.association_net.REACH", 2)
     with started(methods=[dict(type="KANet", association=[("left_foot", "right_foot", "head")])]) as step:
