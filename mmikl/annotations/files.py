@@ -19,7 +19,10 @@ MOST_YAML_VALUES = 200_000
 MOST_LEVELS = 100
 
 IMAGE_SUFFIXES = (".bmp", ".dcm", ".dicom", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
+VIDEO_SUFFIXES = (
+    *(".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"),
+    *(".3gp", ".flv", ".h264", ".m2ts", ".mts"),
+)
 
 
 class _TextLoader(yaml.SafeLoader):

@@ -12,7 +12,7 @@ from mmikl.core.console import note, track
 from mmikl.core.images import unlabelled_images
 from mmikl.core.label_files import boxes_among
 from mmikl.core.model_dir import Model
-from mmikl.core.video import write_video
+from mmikl.core.video import Video, writing_video
 from mmikl.errors import InputError
 from mmikl.formats.coco import to_coco
 from mmikl.openmmlab.devices import choose_device
@@ -89,7 +89,9 @@ def _draw(model: Model, predicted: Labels, out: Path) -> None:
     drawings = (draw(image, model.labels, CONFIDENT) for image in track(images, "Drawing", len(images)))
     out.mkdir(parents=True, exist_ok=True)
     if images[0].video_frame is not None:
-        write_video(out / _drawing_name(images[0]), drawings, like=images[0].path)
+        with writing_video(out / _drawing_name(images[0]), Video.open(images[0].path)) as add:
+            for drawing in drawings:
+                add(drawing)
         return
     for path, drawing in zip((out / _drawing_name(image) for image in images), drawings, strict=True):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -8,8 +8,10 @@ from mmikl.core.label_space import LabelSpace
 from mmikl.core.pixels import read_image
 
 
-def draw_landmarks(image: ImageRecord, labels: LabelSpace, threshold: float) -> np.ndarray:
-    pixels = read_image(image.path, image.video_frame)[..., ::-1].copy()
+def draw_landmarks(
+    image: ImageRecord, labels: LabelSpace, threshold: float, decoded: np.ndarray | None = None
+) -> np.ndarray:
+    pixels = (read_image(image.path, image.video_frame) if decoded is None else decoded)[..., ::-1].copy()
     radius = max(3, round(max(pixels.shape) / 150))
     sure = [(each, name) for each in image.instances for name, p in each.points.items() if (p.score or 0) > threshold]
     for instance, name in sure:

@@ -175,17 +175,22 @@ def _is_image(path: Path) -> bool:
     return suffix in IMAGE_SUFFIXES or (unnamed and dicom.is_dicom(path))
 
 
-def _images_below(folder: Path) -> list[Path]:
-    """Without what is hidden. Pictures in other formats are counted."""
+def pictures_below(folder: Path, videos: bool = False) -> list[Path]:
+    """The image files, and perhaps the videos, without what is hidden. Pictures in other formats are counted."""
     shown = (path for path in folder.rglob("*") if not any(part[0] == "." for part in path.relative_to(folder).parts))
-    kinds = {path: _is_image(path) for path in sorted(shown) if path.is_file()}
+    kinds = {path: _is_image(path) or (videos and is_video(path)) for path in sorted(shown) if path.is_file()}
     pictures = {*Image.registered_extensions(), *_OTHER_PICTURES, *VIDEO_SUFFIXES} - {".h5", ".pdf"}
     if others := [path.name for path, read in kinds.items() if not read and path.suffix.lower() in pictures]:
+        advice = "a video as MP4" if videos else "a video's frames too"
         note(
-            f"{folder}: passing over {len(others)} files in formats that are not read from a folder: "
-            f"{listing(others)}. Save a picture as PNG, and give a video by itself."
+            f"{folder}: passing over {len(others)} files in formats that are not read here: {listing(others)}. "
+            f"Save a picture as PNG, and {advice}."
         )
     return [path for path, read in kinds.items() if read]
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def unlabelled_images(source: Path, spacing: float | None = None, skipping: bool = False) -> Labels:
@@ -195,9 +200,9 @@ def unlabelled_images(source: Path, spacing: float | None = None, skipping: bool
         return replace(found, images=tuple(replace(image, spacing=spacing) for image in found.images))
     if not source.exists():
         raise InputError(f"{source}: no such image, video or folder.")
-    if source.is_file() and source.suffix.lower() in VIDEO_SUFFIXES:
+    if source.is_file() and is_video(source):
         return video.frames(source)
-    folder, files = (source.parent, [source]) if source.is_file() else (source, _images_below(source))
+    folder, files = (source.parent, [source]) if source.is_file() else (source, pictures_below(source))
     if not files:
         raise InputError(f"{source} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
     records = (ImageRecord(file.relative_to(folder).as_posix(), file.absolute()) for file in files)

@@ -1,47 +1,99 @@
 """Runs a stock detector over images, and draws what it finds."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import torch
 from mmdet.visualization import DetLocalVisualizer
-from mmengine.dataset import Compose, pseudo_collate
 from mmengine.structures import InstanceData
+from torchvision.ops import roi_align
 
+from mmikl.annotations.masks import Mask
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
-from mmikl.core.config_text import read_config
 from mmikl.core.console import track
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Model
 from mmikl.core.pixels import read_image
+from mmikl.core.thresholds import Threshold, open_thresholds
+from mmikl.core.video import Picture
 from mmikl.det.passes import LOWEST_SCORE
-from mmikl.networks.building import load_network
-from mmikl.networks.pipelines import able_to_load, prediction_pipeline
-from mmikl.networks.precision import for_prediction
-from mmikl.openmmlab.scope import host_scope
+from mmikl.networks.feeding import Feeder, Sample, backbone_maps, pictures_of
+from mmikl.openmmlab.tracking import tracked
+from mmikl.tasks.data import Framing
+from mmikl.tasks.prediction import Predictor
+
+# The boxes that describe an image: those that score at least this, and at most so many of them.
+_NOTICED, _MOST_NOTICED = 0.1, 30
 
 
 def predict_boxes(model: Model, labels: Labels, device: torch.device) -> Labels:
-    """One image at a time, so that no result depends on how its batch was padded."""
-    names, images = model.labels.names, []
-    with host_scope("mmdet"), torch.no_grad():
-        network: Any = for_prediction(load_network(model.config, model.weights, model.trusted), device)
-        pipeline = Compose(prediction_pipeline(able_to_load(read_config(model.config), labels.images)))
-        for image in track(labels.images, "Predicting", len(labels.images)):
-            sample = pipeline(dict(img_path=str(image.path), video_frame=image.video_frame, img_id=0, instances=[]))
-            found = network.test_step(pseudo_collate([sample]))[0].pred_instances
-            found = found[found.scores >= LOWEST_SCORE]
-            rows = zip(found.bboxes.tolist(), found.labels.tolist(), found.scores.tolist(), strict=True)
-            instances = (
-                Instance(names[k], Box(x, y, x2 - x, y2 - y), score=score) for (x, y, x2, y2), k, score in rows
-            )
-            images.append(replace(image, instances=tuple(instances), searched=None))
-    return Labels(labels.source, tuple(images), names)
+    marked = BoxPredictor(model, Framing(device=device)).mark(pictures_of(labels.images))
+    images = tuple(image for image, _ in track(marked, "Predicting", len(labels.images)))
+    return Labels(labels.source, images, model.labels.names)
 
 
-def draw_boxes(image: ImageRecord, labels: LabelSpace, threshold: float) -> np.ndarray:
-    pixels = read_image(image.path, image.video_frame)[..., ::-1].copy()
+class BoxPredictor(Predictor):
+    def __init__(self, model: Model, framing: Framing, threshold: Threshold | None = None) -> None:
+        super().__init__(model, framing)
+        self._least = open_thresholds(threshold, model.labels.names)
+        self._feeder = Feeder(model, "mmdet", framing.device)
+
+    @property
+    def layout(self) -> Labels:
+        return Labels("", (), self.model.labels.names)
+
+    def mark(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
+        def run(batch: Any) -> Iterator[tuple[Instance, ...]]:
+            return (self._instances(sample.pred_instances) for sample in self._feeder.network.test_step(batch))
+
+        for (image, pixels), (instances,) in self._feeder.results(pictures, _infos, run):
+            yield Picture(replace(image, instances=instances, searched=None), pixels)
+
+    def follow(self, frames: Iterable[Picture], rate: float) -> Iterator[Picture]:
+        return tracked(self.mark(frames), rate, self.trimmed)
+
+    def trimmed(self, image: ImageRecord) -> ImageRecord:
+        return replace(image, instances=tuple(x for x in image.instances if (x.score or 0) >= self._least[x.category]))
+
+    def draw(self, picture: Picture, paths: bool = False) -> np.ndarray:
+        return draw_boxes(self.trimmed(picture.image), self.model.labels, 0, picture.pixels)
+
+    def appearances(self, pictures: Iterable[Picture]) -> Iterator[tuple[Picture, np.ndarray, np.ndarray]]:
+        """The whole image and each notable box, by the backbone's mean over it. A score of 0.5 is least sure."""
+
+        def maps(batch: Any) -> Iterator[tuple[Any, ...]]:
+            levels = backbone_maps(self._feeder.network, batch)
+            return zip(batch["data_samples"], zip(*levels, strict=True), strict=True)
+
+        for picture, ((sample, levels),) in self._feeder.results(self.mark(pictures), _infos, maps):
+            noticed = [each for each in picture.image.instances if (each.score or 0) >= _NOTICED][:_MOST_NOTICED]
+            boxes = torch.tensor([picture.image.frame.corners, *(each.box.corners for each in noticed if each.box)])
+            boxes = boxes * torch.tensor(sample.get("scale_factor", (1, 1))).repeat(2) / sample.batch_input_shape[1]
+            pooled = [roi_align(x[None], [boxes.to(x)], 1, x.shape[-1], aligned=True).flatten(1) for x in levels]
+            doubts = [1 - abs(2 * (each.score or 0) - 1) for each in noticed]
+            yield picture, torch.cat(pooled, 1).cpu().numpy(), np.array([np.mean(doubts or [0]), *doubts])
+
+    def _instances(self, found: InstanceData) -> tuple[Instance, ...]:
+        found, names = found[found.scores >= LOWEST_SCORE], self.model.labels.names
+        rows = zip(found.bboxes.tolist(), found.labels.tolist(), found.scores.tolist(), strict=True)
+        masks = map(Mask.of_pixels, found.masks.cpu().numpy()) if "masks" in found else repeat(None)
+        return tuple(
+            Instance(names[k], Box(x, y, x2 - x, y2 - y), score=score, mask=mask)
+            for ((x, y, x2, y2), k, score), mask in zip(rows, masks, strict=False)
+        )
+
+
+def _infos(image: ImageRecord) -> list[Sample]:
+    return [dict(img_path=str(image.path), video_frame=image.video_frame, img_id=0, instances=[])]
+
+
+def draw_boxes(
+    image: ImageRecord, labels: LabelSpace, threshold: float, decoded: np.ndarray | None = None
+) -> np.ndarray:
+    pixels = (read_image(image.path, image.video_frame) if decoded is None else decoded)[..., ::-1].copy()
     shown = [instance for instance in image.instances if (instance.score or 0) >= threshold]
     if not shown:
         return pixels
@@ -49,6 +101,9 @@ def draw_boxes(image: ImageRecord, labels: LabelSpace, threshold: float) -> np.n
         bboxes=torch.tensor([instance.box.corners for instance in shown if instance.box]),
         labels=torch.tensor([labels.names.index(instance.category) for instance in shown]),
     )
+    masks = [each.mask.pixels((pixels.shape[1], len(pixels))) for each in shown if each.mask]
+    if len(masks) == len(shown):
+        boxes.masks = torch.from_numpy(np.stack(masks))
     names = [name.replace("$", r"\$") for name in labels.names]  # matplotlib would read $...$ as a formula
     palette = [labels.colours[name] for name in labels.names]
     return DetLocalVisualizer(line_width=2)._draw_instances(pixels, boxes, names, palette)

@@ -12,8 +12,10 @@ from mmikl.core.pixels import read_image
 from mmikl.pose.metainfo import to_metainfo
 
 
-def draw_keypoints(image: ImageRecord, labels: LabelSpace, threshold: float) -> np.ndarray:
-    pixels = read_image(image.path, image.video_frame)[..., ::-1].copy()
+def draw_keypoints(
+    image: ImageRecord, labels: LabelSpace, threshold: float, decoded: np.ndarray | None = None
+) -> np.ndarray:
+    pixels = (read_image(image.path, image.video_frame) if decoded is None else decoded)[..., ::-1].copy()
     if not image.instances:
         return pixels
     points = np.array([[instance.points[name] for name in labels.names] for instance in image.instances], dtype=float)

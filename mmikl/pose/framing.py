@@ -40,7 +40,9 @@ def framed(labels: Labels, model: Model | None, framing: Framing) -> Labels:
     learned = set(model.labels.steps[0]) if model else set()
 
     def outlined(instance: Instance) -> bool:
-        return framing.trust_boxes or 2 * len(learned & instance.points.keys()) >= len(learned)
+        if framing.trust_boxes or model is None:
+            return True
+        return bool(learned) and 2 * len(learned & instance.points.keys()) >= len(learned)  # an edit may drop them all
 
     cropped = [each for image, each in labels.instances() if each.box not in (None, image.frame) and not outlined(each)]
     hugging = sum(each.hugs_points for each in cropped)
@@ -88,14 +90,20 @@ def subject_classes(framing: Framing, model: Model | None, categories: Sequence[
     return own if own and not set(own) & set(labelled) else labelled or classes
 
 
+def chosen_subjects(framing: Framing, model: Model | None, categories: Sequence[str] = ()) -> Sequence[str]:
+    """:func:`subject_classes`, with a note if there are several."""
+    wanted = subject_classes(framing, model, categories)
+    if len(wanted) > 1:
+        note(f"Taking the detector's boxes of all {len(wanted)} classes. Choose one with --detector-class NAME.")
+    return wanted
+
+
 def detected(labels: Labels, model: Model | None, framing: Framing) -> Labels:
     """The same images with the detector's confident boxes of the subject's class."""
     detector = framing.detector
     find_boxes = task_of(detector).find_boxes if detector else None
     assert detector and find_boxes
-    wanted = subject_classes(framing, model, labels.categories)
-    if len(wanted) > 1:
-        note(f"Taking the detector's boxes of all {len(wanted)} classes. Choose one with --detector-class NAME.")
+    wanted = chosen_subjects(framing, model, labels.categories)
     found = find_boxes(detector, labels, framing.device).in_categories(wanted)
     images = (replace(i, instances=tuple(x for x in i.instances if (x.score or 0) >= CONFIDENT)) for i in found.images)
     return replace(found, images=tuple(images))
