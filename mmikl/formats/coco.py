@@ -195,7 +195,7 @@ def to_coco(labels: Labels, keypoints: Mapping[str, tuple[str, ...]] | None = No
             images[-1] |= {"video": image.video, "frame": image.video_frame}
         if image.time is not None:
             images[-1]["time"] = image.time
-        if image.searched is not None and not image.searched.issuperset(labels.names):
+        if image.searched is not None:
             images[-1]["searched_for"] = [name for name in labels.names if name in image.searched]
         for instance in image.instances:
             ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": category_ids[instance.category]}
