@@ -1,19 +1,40 @@
-"""Refuses, before any work, a place for results at which something would be lost or misnamed."""
+"""Files of results. A place at which something would be lost or misnamed is refused before any work."""
 
 from pathlib import Path
 
 from mmikl.annotations.options import AnyPath
-from mmikl.core.model_dir import MANIFEST, WEIGHTS
+from mmikl.core.model_dir import MANIFEST, REPORT, WEIGHTS
+from mmikl.core.writing import write_whole
 from mmikl.errors import InputError
 
 
 def check_json_path(path: Path, option: str, *inputs: AnyPath | None) -> None:
-    """A JSON file may replace an earlier one, but none of the ``inputs``, and no file in one that is a folder."""
+    check_result_path(path, option, "JSON", *inputs)
+
+
+def check_result_path(path: Path, option: str, kind: str, *inputs: AnyPath | None) -> None:
+    """For a file of that kind, which ends in its name."""
+    if path.is_dir():
+        raise InputError(f"{option} {path} is a folder. Name a new file.")
+    check_labels_path(path, option, *inputs)
+    if path.suffix.lower() not in (f".{kind.lower()}", ""):
+        raise InputError(f"{option} {path} would hold {kind}. Name a new file that ends in .{kind.lower()}.")
+
+
+def check_labels_path(path: Path, option: str, *inputs: AnyPath | None) -> None:
+    """A file may replace an earlier one, but none of the ``inputs``, nor a file in a folder among them."""
     real = path.resolve()
     given = [Path(each) for each in inputs if each and Path(each).exists()]
-    if path.is_dir() or (path.exists() and any(real.is_relative_to(e.resolve()) or real.samefile(e) for e in given)):
-        raise InputError(f"{option} {path} is a folder, or is among the inputs. Name a new file.")
-    if real.name == MANIFEST and (real.exists() or (real.parent / WEIGHTS).exists()):
+    if path.is_file() and any(real.is_relative_to(each.resolve()) or real.samefile(each) for each in given):
+        raise InputError(f"{option} {path} is among the inputs. Name a new file.")
+    in_a_model = (real.parent / WEIGHTS).exists()
+    if (real.name == MANIFEST and (real.exists() or in_a_model)) or (real.name == REPORT and in_a_model):
         raise InputError(f"{option} {path} is a part of a model, which is never touched. Name a new file.")
-    if path.suffix.lower() not in (".json", ""):
-        raise InputError(f"{option} {path} would hold JSON. Name a new file that ends in .json.")
+
+
+def write_result(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout, which must stay what it is
+        path.write_bytes(text.encode())
+    else:
+        write_whole(path, text)
