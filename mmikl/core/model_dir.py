@@ -21,6 +21,8 @@ from mmikl.errors import InputError, first_line, listing
 FORMAT = 2
 #: The trait that counts them.
 BRANCHES = "branches"
+#: The key of a step's settings that says that its labels were another model's predictions.
+MERGED = "merged"
 CONFIG = "config.py"
 WEIGHTS = "model.pth"
 MANIFEST = "mmikl.json"
@@ -39,6 +41,7 @@ class StepRecord:
         scores: Of the exported weights, on validation images.
         agreement: How far the old labels' predictions moved from the previous model's, on the same images.
         earlier: The previous model's scores on those images, where they have old labels.
+        confidences: How the old labels' confidences differ from the previous model's, on the same images.
         findings: Scores of the methods' own parts on those images, by title.
         fingerprint: A digest of everything that the step was made from.
         scored_on: A digest of the validation labels. Scores are comparable where it is equal.
@@ -52,10 +55,11 @@ class StepRecord:
     scored_on: str | None = None
     earlier: Scores | None = None
     findings: dict[str, Scores] = field(default_factory=dict)
+    confidences: Scores | None = None
 
     @property
     def every_score(self) -> list[Scores]:
-        return [*filter(None, (self.scores, self.agreement, self.earlier)), *self.findings.values()]
+        return [*filter(None, (self.scores, self.agreement, self.earlier, self.confidences)), *self.findings.values()]
 
 
 @dataclass(frozen=True)
