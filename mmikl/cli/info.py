@@ -13,6 +13,7 @@ def run(
     trust_weights: TrustWeights = False,
 ) -> None:
     """Show a model's labels and history or, with no model, the versions, device and stand-ins in use."""
+    from mmikl.core.label_edit import edit_notes
     from mmikl.core.model_dir import Manifest
     from mmikl.report.tables import history_table
 
@@ -21,7 +22,7 @@ def run(
         manifest = Manifest.from_json(facts)
         history_table(manifest).print()
         print("Flip pairs:", ", ".join(f"{a}:{b}" for a, b in manifest.labels.flip_pairs) or "none")
-        for line in manifest.branch_notes:
+        for line in (*edit_notes(manifest), *manifest.branch_notes):
             print(line)
         return
     lines = facts["versions"] | {"device": facts["device"], "stand-ins": ", ".join(facts["stand_ins"]) or "none"}

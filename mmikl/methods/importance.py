@@ -9,7 +9,9 @@ import torch
 from mmengine import dist
 from torch import Tensor, nn
 
-from mmikl.core.growth import grow_rows
+from mmikl.core.growth import RowNames, grow_rows, only_rows
+from mmikl.core.label_edit import LabelEdit
+from mmikl.core.label_space import LabelSpace
 from mmikl.methods.contract import Method, Step
 from mmikl.methods.passes import Batch
 
@@ -133,6 +135,19 @@ class ImportanceMethod(Method, ABC):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.importance, self.labels, self.steps_watched = state["importance"], state["labels"], state["steps_watched"]
+
+    @classmethod
+    def edited_state(
+        cls, state: dict[str, Any], labels: LabelSpace, edit: LabelEdit, row_names: Callable[[Sequence[str]], RowNames]
+    ) -> dict[str, Any]:
+        """Every tensor by parameter loses the rows of the dropped labels."""
+        rows, kept = row_names(state["labels"]), row_names(edit.kept(state["labels"]))
+        tensors = {
+            key: dict(only_rows(values, {name: rows[name] for name in rows if name in values}, kept))
+            for key, values in state.items()
+            if isinstance(values, dict)
+        }
+        return state | tensors | dict(labels=list(edit.names(state["labels"])))
 
 
 def on_cpu(values: Mapping[str, Tensor]) -> ByName:

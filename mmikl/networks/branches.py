@@ -28,9 +28,14 @@ def stock_config(model: Mapping[str, Any], branch: int) -> dict[str, Any]:
 
 def with_branch(old: Mapping[str, Any], new: Mapping[str, Any], kind: str) -> dict[str, Any]:
     """The config of a model of type ``kind``, which has the branches of ``old`` and then that of ``new``."""
-    models = [*(old["branches"] if is_branched(old) else [old]), new]
+    earlier = [stock_config(old, index) for index in range(len(old["branches"]))] if is_branched(old) else [old]
+    return of_branches([*earlier, new], kind)
+
+
+def of_branches(models: Sequence[Mapping[str, Any]], kind: str) -> dict[str, Any]:
+    """The config of a model of type ``kind`` that runs these stock models on the first one's backbone."""
     branches = [{key: value for key, value in model.items() if key not in _SHARED} for model in models]
-    return dict(type=kind, **{key: old[key] for key in _SHARED if key in old}, branches=branches)
+    return dict(type=kind, **{key: models[0][key] for key in _SHARED if key in models[0]}, branches=branches)
 
 
 def branched_state(old: nn.Module, new: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -48,6 +53,20 @@ def branched_state(old: nn.Module, new: Mapping[str, Tensor]) -> dict[str, Tenso
 
     before: Any = old.state_dict()
     return with_versions(joined(before, new), joined(before._metadata, getattr(new, "_metadata", {})))
+
+
+def only_branches(state: Mapping[str, Tensor], kept: Sequence[int]) -> dict[str, Tensor]:
+    """The weights of a branched model that keeps these branches. With one, they are a stock model's."""
+    places = {str(old): f"branches.{new}" if kept[1:] else "" for new, old in enumerate(kept)}
+
+    def moved(values: Mapping[str, Any]) -> dict[str, Any]:
+        shared = {key: value for key, value in values.items() if not key.startswith("branches.")}
+        paths = ((key.split(".")[1:], value) for key, value in values.items() if key not in shared)
+        own = {".".join([places[at], *rest]).lstrip("."): value for (at, *rest), value in paths if at in places}
+        # A branch's own backbone is a placeholder.
+        return shared | {key: value for key, value in own.items() if key != "backbone"}
+
+    return with_versions(moved(state), moved(getattr(state, "_metadata", {})))
 
 
 class Branched(nn.Module):

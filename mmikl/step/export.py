@@ -1,6 +1,7 @@
 """Writes a trained step as a stock model, or as a further branch of the old one."""
 
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
@@ -15,6 +16,7 @@ from mmikl.networks.building import load_network, with_plain_batch_norm, without
 from mmikl.openmmlab.scope import host_scope
 from mmikl.step.plan import Plan
 from mmikl.step.train import Trained
+from mmikl.tasks.task import Task
 from mmikl.version import __version__
 
 
@@ -42,11 +44,19 @@ def export(plan: Plan, trained: Trained, folder: Path) -> Model:
     weights = trained.weights
     if plan.manifest.branched:
         config["model"], weights = _with_branch(plan, config["model"], weights)
-    stated = "".join(f"# {line}\n" for line in (*plan.manifest.branch_notes, *conversion_notes(plan.manifest)))
-    write_whole(folder / model_dir.CONFIG, stated + config_text(config))
-    meta = {"mmikl_version": __version__, **plan.task.architecture.export_meta(plan.manifest.labels)}
-    save_tensors(folder / model_dir.WEIGHTS, {"meta": meta, "state_dict": weights})
     inherited = read_checkpoint(plan.old.method_state) if plan.old and plan.old.method_state else {}
-    if state := inherited | trained.method_state:
-        save_tensors(folder / model_dir.METHOD_STATE, state)
-    return Model(folder / model_dir.CONFIG, folder / model_dir.WEIGHTS, plan.manifest)
+    return write_model(folder, plan.task, plan.manifest, config, weights, inherited | trained.method_state)
+
+
+def write_model(
+    folder: Path, task: Task, manifest: Manifest, config: ConfigData, weights: dict[str, Tensor], state: dict[str, Any]
+) -> Model:
+    """Write a model directory's config, its weights and the methods' ``state``, if there is any."""
+    stated = "".join(f"# {line}\n" for line in (*manifest.branch_notes, *conversion_notes(manifest)))
+    write_whole(folder / model_dir.CONFIG, stated + config_text(config))
+    meta = {"mmikl_version": __version__, **task.architecture.export_meta(manifest.labels)}
+    save_tensors(folder / model_dir.WEIGHTS, {"meta": meta, "state_dict": weights})
+    kept = folder / model_dir.METHOD_STATE if state else None
+    if kept:
+        save_tensors(kept, state)
+    return Model(folder / model_dir.CONFIG, folder / model_dir.WEIGHTS, manifest, kept)

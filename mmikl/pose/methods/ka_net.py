@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 from mmikl.annotations.records import Labels
 from mmikl.core.console import note, progress_bar
+from mmikl.core.growth import RowNames
+from mmikl.core.label_edit import LabelEdit
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Model
 from mmikl.errors import InputError
@@ -32,7 +34,7 @@ _BATCHES_TO_MEASURE = 16
 
 
 @METHODS.register_module()
-class KANet(Method):
+class KANet(Method[Tensor, Tensor]):
     """Liang et al., "Incremental Object Keypoint Learning", CVPR 2025. ``docs/kamp.md`` lists what is ours.
 
     Stage I fits a small network that predicts an old keypoint from two related ones. In Stage II it is frozen, and
@@ -91,7 +93,7 @@ class KANet(Method):
         self.triples: list[Triple] = []
         self.nets = nn.ModuleList()
 
-    def taps(self, step: Step) -> tuple[str, ...]:
+    def taps(self, step: Step[Tensor]) -> tuple[str, ...]:
         return (f"head.{step.model.adapter.last_layer}",)
 
     def check(self, labels: LabelSpace, refined: Sequence[str], state: Mapping[str, Any]) -> None:
@@ -102,11 +104,11 @@ class KANet(Method):
         elif self.association == "template" and self.template:
             association.template_distances(self.template, labels)
 
-    def configure(self, step: Step) -> None:
+    def configure(self, step: Step[Tensor]) -> None:
         self.check(step.labels, step.refined, {})
         self.old_count = len(step.labels.old)
 
-    def prepare(self, step: Step) -> None:
+    def prepare(self, step: Step[Tensor]) -> None:
         self.triples, self.nets = self._associate(step), nn.ModuleList()
         if not self.triples:
             note("KA-Net needs three keypoints that are seen together, and this step has none. It is left out.")
@@ -123,14 +125,14 @@ class KANet(Method):
         self.triples = list(compress(self.triples, taught))
         self.nets = nn.ModuleList(compress(self.nets, taught)).eval().requires_grad_(False)
 
-    def targets(self, batch: Batch, teacher: Callable[[], Outputs]) -> Batch:
+    def targets(self, batch: Batch, teacher: Callable[[], Outputs[Tensor]]) -> Batch:
         if not self.from_labels:
             return batch
         weights = instance_labels(batch)
         weights[:, : self.old_count] = 0
         return relabelled(batch, weights)
 
-    def losses(self, context: Context) -> dict[str, Tensor]:
+    def losses(self, context: Context[Tensor, Tensor]) -> dict[str, Tensor]:
         student, teacher = context.student.head, context.teacher()
         total = student.new_zeros((), dtype=torch.float32)
         for triple, net in zip(self.triples, self.nets.to(student.device), strict=True):
@@ -159,7 +161,17 @@ class KANet(Method):
             self.nets[-1].load_state_dict(weights)
         self.nets.eval().requires_grad_(False)
 
-    def _associate(self, step: Step) -> list[Triple]:
+    @classmethod
+    def edited_state(
+        cls, state: dict[str, Any], labels: LabelSpace, edit: LabelEdit, row_names: Callable[[Sequence[str]], RowNames]
+    ) -> dict[str, Any]:
+        """A network goes with any of its three keypoints."""
+        moved = {labels.names.index(name): index for index, name in enumerate(edit.kept(labels.names))}
+        whole = [moved.keys() >= set(triple) for triple in state["triples"]]
+        triples = [[moved[index] for index in triple] for triple in compress(state["triples"], whole)]
+        return {"triples": triples, "nets": list(compress(state["nets"], whole))}
+
+    def _associate(self, step: Step[Tensor]) -> list[Triple]:
         if not isinstance(self.association, str):
             return association.named_triples(self.association, step.labels)
         if self.association == "llm":
@@ -173,7 +185,7 @@ class KANet(Method):
             distances = association.template_distances(self.template, step.labels)
         return association.tightest_triples(distances, len(step.labels.old), self.count)
 
-    def _ask(self, step: Step) -> list[Triple]:
+    def _ask(self, step: Step[Tensor]) -> list[Triple]:
         """One process asks, and all get its answer or its fault."""
         assert self.endpoint is not None
         if not step.labels.new or len(step.labels.names) < 3:
@@ -181,7 +193,7 @@ class KANet(Method):
         return on_first_process(partial(language_model.ask, self.endpoint, step.labels, self.count))
 
     @staticmethod
-    def _observed_distances(step: Step) -> np.ndarray:
+    def _observed_distances(step: Step[Tensor]) -> np.ndarray:
         """(K, K) mean distances between the old model's points and the new labels."""
         sums = torch.zeros(2, len(step.labels.names), len(step.labels.names), device=step.device)
         for batch in islice(step.batches(), _BATCHES_TO_MEASURE):
@@ -191,14 +203,14 @@ class KANet(Method):
         dist.all_reduce(sums)
         return (sums[0] / sums[1]).nan_to_num(torch.inf, torch.inf).cpu().numpy()
 
-    def _inputs(self, step: Step, batch: Batch, teacher: Outputs, triple: Triple) -> tuple[Tensor, ...]:
+    def _inputs(self, step: Step[Tensor], batch: Batch, teacher: Outputs[Tensor], triple: Triple) -> tuple[Tensor, ...]:
         """The features, the sources' maps, the target's map, and (B,) whether each sample can be used."""
         maps, known = _known_heatmaps(step, batch, teacher)
         sources, target = maps[:, [triple.first, triple.second]], maps[:, [triple.target]]
         usable = known[:, triple.first] & known[:, triple.second] & within_reach(sources, target)
         return teacher.taps[self.taps(step)[0]].input.float(), sources, target, usable
 
-    def _lesson(self, step: Step, batch: Batch, teacher: Outputs, triple: Triple) -> tuple[Tensor, ...]:
+    def _lesson(self, step: Step[Tensor], batch: Batch, teacher: Outputs[Tensor], triple: Triple) -> tuple[Tensor, ...]:
         """The same for Stage I, which may pass over unsure samples or learn from labels."""
         features, sources, target, usable = self._inputs(step, batch, teacher, triple)
         if self.min_confidence:
@@ -209,7 +221,7 @@ class KANet(Method):
             target, usable = heatmaps[:, [triple.target]], usable & (weights[:, triple.target] > 0)
         return features, sources, target, usable
 
-    def _fit(self, step: Step) -> list[float]:
+    def _fit(self, step: Step[Tensor]) -> list[float]:
         """Stage I. Returns how many samples each network has learned from."""
         assert step.epochs is not None
         epochs = self.preparation_epochs(step.epochs)
@@ -238,7 +250,7 @@ class KANet(Method):
             dist.broadcast(tensor)
 
 
-def _known_heatmaps(step: Step, batch: Batch, teacher: Outputs) -> tuple[Tensor, Tensor]:
+def _known_heatmaps(step: Step[Tensor], batch: Batch, teacher: Outputs[Tensor]) -> tuple[Tensor, Tensor]:
     """The old model's maps followed by the new labels' (B, K, H, W), and (B, K) which of them are known."""
     labelled, weights = step.model.adapter.targets(batch)
     old_count = teacher.head.shape[1]

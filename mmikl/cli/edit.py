@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import mmikl
+from mmikl.cli.lists import pairs
+from mmikl.cli.options import Model, Overwrite, TrustWeights, Weights
+from mmikl.errors import listing
+
+
+def run(
+    model: Model,
+    out: Annotated[Path, Option(metavar="NEW", help="The model directory to write.")],
+    rename: Annotated[list[str] | None, Option(metavar="OLD=NEW...", help="Give labels other names.")] = None,
+    drop: Annotated[list[str] | None, Option(metavar="NAME...", help="Leave labels out, by their old names.")] = None,
+    weights: Weights = None,
+    trust_weights: TrustWeights = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Rename or drop a model's labels, with no training."""
+    renamed = pairs(rename, "--rename", "OLD=NEW")
+    if twice := {old for old, new in renamed if dict(renamed)[old] != new}:
+        raise mmikl.InputError(f"--rename gives {listing(sorted(twice))} two new names. Choose one.")
+    options = dict(weights=weights, trust_weights=trust_weights, overwrite=overwrite)
+    edited = mmikl.edit(model, out, rename=dict(renamed), drop=drop or (), **options)
+    print(f"Labels: {', '.join(edited.manifest.labels.names)}\nModel:  {edited.path}")
