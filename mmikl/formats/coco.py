@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Lab
 from mmikl.annotations.skeletons import Skeleton, distinct, numbered, with_skeletons
 from mmikl.annotations.values import LARGEST, number, numbers, positive, required, sequence, stated_size
 from mmikl.errors import InputError, listing
+from mmikl.formats.composing.contents import Part
+from mmikl.formats.composing.export import Export, File, Format
+from mmikl.formats.composing.text import json_list
 
 _UNREAD = ("foot_kpts", "face_kpts", "lefthand_kpts", "righthand_kpts")
 
@@ -41,11 +45,10 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
         entry = entry | {"keypoints": None} if boxes_only else entry
         if not keypoints[category] and isinstance(entry.get("keypoints"), list):
             keypoints[category] = numbered(len(entry["keypoints"]) // 3)
-        if not entry.get("keypoints"):
-            with suppress(InputError):  # a score that is no number is no prediction's
-                scores.append(number(entry.get("score"), "'score'", where))
-                if scores[-1] < CONFIDENT:
-                    continue
+        if not entry.get("keypoints") and (score := _optional(entry, "score")) is not None:
+            scores.append(score)
+            if score < CONFIDENT:
+                continue
         unread.update(key for key in _UNREAD if entry.get(key))
         try:
             mask = _mask(entry.get("segmentation"), images[image], where)
@@ -78,6 +81,13 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
         if not skeletons[titles[key]].links:
             labels = labels.noting(f"not drawing the 'skeleton' of {titles[key]!r}, which links points that it lacks.")
     return labels
+
+
+def _optional(entry: dict[str, Any], key: str) -> float | None:
+    """A number, unless the key is missing or another tool uses it for something else."""
+    with suppress(InputError):
+        return number(entry[key], key, "") if key in entry else None
+    return None
 
 
 def _by_id(content: dict[str, Any], key: str, source: str) -> dict[str, dict[str, Any]]:
@@ -116,6 +126,7 @@ def _image(entry: dict[str, Any], instances: list[Instance], where: str) -> Imag
         instances=tuple(instances),
         coco_id=entry["id"] if type(entry["id"]) is int else None,
         searched=None if searched is None else frozenset(map(str, sequence(searched, "'searched_for'", where))),
+        time=_optional(entry, "time"),
     )
 
 
@@ -149,6 +160,7 @@ def _instance(
         category=category,
         box=given if given and any(given) else Box.of_mask(mask) if mask else given,
         points=points,
+        score=_optional(entry, "score"),
         crowd=bool(number(entry.get("iscrowd") or 0, "'iscrowd'", where)),
         head_size=None if head_size is None else positive(head_size, "'head_size'", where),
         origin=origin,
@@ -163,10 +175,8 @@ def _mask(segmentation: Any, image: dict[str, Any], where: str) -> Mask | None:
         return None
     if isinstance(segmentation, dict):
         height, width = map(int, numbers(segmentation.get("size"), 2, "'size'", where))
-        if min(width, height) < 1 or stated_size(image.get("width"), image.get("height"), where) not in (
-            None,
-            (width, height),
-        ):
+        stated = stated_size(image.get("width"), image.get("height"), where)
+        if min(width, height) < 1 or stated not in (None, (width, height)):
             raise ValueError("not the size of the image")
         counts = segmentation.get("counts")
         return Mask.of_runs(counts if isinstance(counts, str) else sequence(counts, "'counts'", where), (width, height))
@@ -188,19 +198,14 @@ def to_coco(labels: Labels, keypoints: Mapping[str, tuple[str, ...]] | None = No
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     for image_id, image in enumerate(labels.images, 1):
-        size = dict(zip(("width", "height"), image.size or (), strict=False))
-        spacing = {"pixel_spacing": image.spacing} if image.spacing else {}
-        images.append({"id": image_id, "file_name": image.name, **size, **spacing})
-        if image.video_frame is not None:
-            images[-1] |= {"video": image.video, "frame": image.video_frame}
-        if image.time is not None:
-            images[-1]["time"] = image.time
-        if image.searched is not None:
-            images[-1]["searched_for"] = [name for name in labels.names if name in image.searched]
+        images.append(_image_entry(image, image_id, labels))
         for instance in image.instances:
             ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": category_ids[instance.category]}
             annotations.append(ids | _annotation(instance, own[instance.category]))
-    categories = [{"id": number, "name": name, **_layout(labels, own[name])} for name, number in category_ids.items()]
+    categories = [
+        {"id": number, "name": name, **_layout(labels, {point: point for point in own[name]})}
+        for name, number in category_ids.items()
+    ]
     return {"images": images, "annotations": annotations, "categories": categories}
 
 
@@ -210,11 +215,59 @@ def labels_text(labels: Labels) -> str:
     return json.dumps(to_coco(replace(labels, images=absolute)))
 
 
-def _layout(labels: Labels, names: tuple[str, ...]) -> dict[str, Any]:
+def _write(export: Export) -> Iterator[File]:
+    """A file in which the stock MMPose and MMDetection datasets find every instance.
+
+    A COCO source keeps its ids, to which results files refer, and its areas, on which OKS depends.
+    """
+    labels, contents, skeletons = export.labels, export.contents, export.skeletons()
+    if 0 < contents.with_ids < contents.images:
+        export.remark("numbering the images anew, since some ids are not whole numbers")
+    numbers = {name: number for number, name in enumerate(labels.categories, 1)}
+    category_ids = labels.coco_ids if labels.coco_ids.keys() >= numbers.keys() else numbers
+
+    def images() -> Iterator[tuple[int | None, ImageRecord]]:
+        for count, image in enumerate(export.images(), 1):
+            yield image.coco_id if contents.with_ids == contents.images else count, image
+
+    def annotations() -> Iterator[dict[str, Any]]:
+        instances = ((image_id, instance) for image_id, image in images() for instance in image.instances)
+        for count, (image_id, instance) in enumerate(instances, 1):
+            entry = {"id": count, "image_id": image_id, "category_id": category_ids[instance.category]}
+            entry |= _annotation(instance, tuple(skeletons.get(instance.category, ())))
+            area = instance.area or (instance.mask and instance.mask.area)
+            yield {"segmentation": []} | entry | ({"area": area} if area else {})  # CVAT fails with no segmentation
+
+    categories = (
+        {"id": category_ids[name], "name": name, **_layout(labels, skeletons.get(name, {}))}
+        for name in labels.categories
+    )
+    yield export.file, ['{"info": {}, "categories": ', *json_list(categories), ', "images": ']
+    yield export.file, json_list(_image_entry(image, image_id, labels) for image_id, image in images())
+    yield export.file, chain([', "annotations": '], json_list(annotations()), ["}\n"])
+
+
+def _image_entry(image: ImageRecord, image_id: int | None, labels: Labels) -> dict[str, Any]:
+    entry: dict[str, Any] = {"id": image_id, "file_name": image.name}
+    entry |= zip(("width", "height"), image.size or (), strict=False)
+    if image.spacing:
+        entry["pixel_spacing"] = image.spacing
+    if image.video_frame is not None:
+        entry |= {"video": image.video, "frame": image.video_frame}
+    if image.time is not None:
+        entry["time"] = image.time
+    if image.searched is not None:
+        entry["searched_for"] = [name for name in labels.names if name in image.searched]
+    return entry
+
+
+def _layout(labels: Labels, names: Mapping[str, str]) -> dict[str, Any]:
+    """For the keypoints that are the keys of ``names``, which are written as its values."""
     position = {name: index + 1 for index, name in enumerate(names)}
-    links = [[position[a], position[b]] for a, b in labels.skeleton if a in position and b in position]
-    pairs = [[a, b] for a, b in labels.flip_pairs if a in position and b in position]
-    return {"keypoints": list(names), "skeleton": links} | ({"flip_pairs": pairs} if pairs else {}) if names else {}
+    links = [[position[a], position[b]] for a, b in labels.skeleton if a in names and b in names]
+    pairs = [[names[a], names[b]] for a, b in labels.flip_pairs if a in names and b in names]
+    layout = {"keypoints": list(names.values()), "skeleton": links} | ({"flip_pairs": pairs} if pairs else {})
+    return layout if names else {}
 
 
 def _annotation(instance: Instance, keypoints: tuple[str, ...]) -> dict[str, Any]:
@@ -236,3 +289,6 @@ def _annotation(instance: Instance, keypoints: tuple[str, ...]) -> dict[str, Any
         if any(point.score is not None for point in points):
             entry["keypoint_scores"] = [point.score for point in points]
     return entry
+
+
+FORMAT = Format("coco", "COCO", _write, set(Part), "labels.json", ".json", needs_boxes=True)

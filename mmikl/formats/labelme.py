@@ -2,18 +2,22 @@
 
 import base64
 import io
+import json
 import math
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from mmikl.annotations.masks import Mask, Size
 from mmikl.annotations.naming import with_one_spelling
-from mmikl.annotations.records import Labels, Point
+from mmikl.annotations.records import ImageRecord, Instance, Labels, Point
 from mmikl.annotations.values import MOST_PIXELS, numbers, required, sequence, stated_size
 from mmikl.errors import InputError, first_line
-from mmikl.formats.parsing.collecting import Collector, Hints
+from mmikl.formats.composing.contents import Part
+from mmikl.formats.composing.export import Export, File, Format, box_adds_nothing
+from mmikl.formats.composing.places import stem
+from mmikl.formats.parsing.collecting import OBJECT, Collector, Hints
 from mmikl.formats.parsing.grouping import Marks, Region, instances_of
 
 # X-AnyLabeling calls an oriented rectangle a rotation.
@@ -60,7 +64,8 @@ def _shape(entry: Any, size: Size | None, origin: str, where: str, collector: Co
     if not places or (len(places) == 1) != (kind == "point"):
         raise InputError(f"{where} is a {kind} with {len(places)} points. Draw it again.")
     if kind == "point":
-        return Marks([(label, Point(places[0][0], places[0][1]))], origin, group)
+        hidden = isinstance(entry.get("flags"), dict) and entry["flags"].get("occluded") is True
+        return Marks([(label, Point(places[0][0], places[0][1], 1 if hidden else 2))], origin, group)
     if kind == "polygon":
         return Region.of_polygon(label, places, origin, group)
     if kind == "circle":
@@ -88,3 +93,52 @@ def _mask(text: Any, corners: list[list[float]], size: Size, where: str) -> Mask
         raise InputError(f"{where}: its 'mask' cannot be read ({first_line(error)}). Draw it again.") from error
     left, top = (int(min(values)) for values in zip(*corners, strict=True))
     return Mask.of_patch(patch, left, top, size)
+
+
+def _write(export: Export) -> Iterator[File]:
+    """Each file lies beside its image. ``labels.txt`` is the list for LabelMe's ``--labels``."""
+    names = dict.fromkeys(export.labels.categories + export.labels.keypoints)
+    yield "labels.txt", (f"{name}\n" for name in names)
+    for image in export.images():
+        shapes = []
+        for group, instance in enumerate(image.instances, 1):
+            own = list(_shapes(instance, image, export))
+            shapes += [
+                shape | {"group_id": group if len(own) > 1 or export.labels.keypoints else None} for shape in own
+            ]
+        width, height = image.size or (None, None)
+        content = dict(version="5.4.1", flags={}, shapes=shapes, imagePath=posixpath.basename(image.name))
+        content |= dict(imageData=None, imageHeight=height, imageWidth=width)
+        yield f"{stem(image.name)}.json", [json.dumps(content, indent=2), "\n"]
+
+
+def _shapes(instance: Instance, image: ImageRecord, export: Export) -> Iterator[dict[str, Any]]:
+    def shape(kind: str, places: Iterable[Iterable[float]], label: str = instance.category) -> dict[str, Any]:
+        points = [[round(value, 4) for value in place] for place in places]
+        return dict(label=label, points=points, description="", shape_type=kind, flags={})
+
+    box, mask = instance.box, instance.mask
+    if not box and instance.category != OBJECT:
+        export.lose("the class of {} instances that have no box", instance.origin or image.name)
+    if box and not box_adds_nothing(instance):
+        yield shape("rectangle", (box.corners[:2], box.corners[2:]))
+    if mask and mask.size and mask.area:
+        left, top, right, bottom = map(int, mask.corners)
+        patch = _png(mask.pixels(mask.size)[top:bottom, left:right])
+        yield shape("mask", ((left, top), (right - 1, bottom - 1))) | {"mask": patch}
+    elif mask:
+        yield from (shape("polygon", outline) for outline in mask.outlines())
+    for name, point in instance.points.items():
+        yield shape("point", [point[:2]], name) | {"flags": {"occluded": True} if point.visibility == 1 else {}}
+
+
+def _png(pixels: Any) -> str:
+    from PIL import Image
+
+    Image.fromarray(pixels.astype("uint8")).save(file := io.BytesIO(), "PNG")
+    return base64.b64encode(file.getvalue()).decode()
+
+
+_HOLDS = {Part.BOXES, Part.POINTS, Part.MASKS, Part.HIDDEN, Part.UNUSED_CLASSES}
+
+FORMAT = Format("labelme", "LabelMe", _write, _HOLDS, image_folder="")

@@ -3,17 +3,20 @@
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mmikl.annotations.files import IMAGE_SUFFIXES
 from mmikl.annotations.naming import with_one_spelling
-from mmikl.annotations.records import Box, Instance, Labels, Point
-from mmikl.annotations.skeletons import numbered
+from mmikl.annotations.records import Box, ImageRecord, Instance, Labels, Point
+from mmikl.annotations.skeletons import are_numbers, numbered
 from mmikl.annotations.values import positive, stated_size
 from mmikl.errors import InputError
+from mmikl.formats.composing.contents import Part
+from mmikl.formats.composing.export import Export, File, Format
+from mmikl.formats.composing.text import Cell, csv_row, decimal
 from mmikl.formats.parsing.collecting import OBJECT, Collector, Hints, check_equal_counts
 from mmikl.formats.parsing.csv_columns import Columns, checked_columns, video_frames_in
 from mmikl.formats.parsing.tables import Table
@@ -24,6 +27,21 @@ _IMAGE = re.compile(
 )
 _ROUNDING = 2
 _WORDS = {"true": 2, "yes": 2, "visible": 2, "occluded": 1, "hidden": 1, "false": 0, "no": 0}
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+# The columns that are written ahead of the keypoints.
+_FRONT = (
+    "image",
+    "video",
+    "frame",
+    "time",
+    "image_width",
+    "image_height",
+    "spacing",
+    "track",
+    "class",
+    "score",
+    *_CORNERS,
+)
 
 
 @dataclass(slots=True)
@@ -34,6 +52,7 @@ class _Draft:
     box: Box | None
     origin: str
     classless: bool = False
+    track: int | None = None
     named: list[tuple[str, Point]] = field(default_factory=list)
     unnamed: list[tuple[float, Point | None]] = field(default_factory=list)
 
@@ -63,6 +82,8 @@ class _Reader:
         self.keypoints: dict[str, str] = {}
         self.first_with: dict[int, str] = {}
         self.has_classes = False
+        #: Whether the table at hand heads its images as such. ImageJ's labels have more in them than a name.
+        self.plain_names = False
 
     def read(self, table: Table) -> None:
         columns = self._columns(table)
@@ -96,7 +117,9 @@ class _Reader:
             self.has_classes |= bool(row.get("class"))
             key = (category, row.get("instance"), box) if long else (prefix, line)
             if key not in image.drafts:
-                image.drafts[key] = _Draft(category, box, f"{prefix}line {line}", classless=row.get("class") == "")
+                track = "" if columns.track is None else cells[columns.track]
+                number = int(track) if are_numbers([track]) else None
+                image.drafts[key] = _Draft(category, box, f"{prefix}line {line}", row.get("class") == "", number)
             draft = image.drafts[key]
             if long:
                 self._read_long(row, draft, table, line)
@@ -112,6 +135,7 @@ class _Reader:
         columns = checked_columns(table.header, str(table.path))
         roles, (_, first) = columns.roles, next(table.rows(), (0, table.header))
         files = [column for column, cell in enumerate(first) if _IMAGE.fullmatch(cell)]
+        self.plain_names = "image" in roles and table.header[roles["image"]] == "image"
         if files and roles.get("image") not in files:
             columns.roles = roles = {role: at for role, at in roles.items() if at != files[0]} | {"image": files[0]}
         long = columns.has("x", "y")
@@ -126,7 +150,7 @@ class _Reader:
             roles[meaning] = roles.pop("label")
         if long and "point" not in roles and "index" in roles and first[roles["index"]][:1].isalpha():
             roles["point"] = roles.pop("index")
-        read = {*columns.used, *(columns.maybe_size or ())}
+        read = {*columns.used, columns.track, *(columns.maybe_size or ())}
         for column, heading in enumerate(table.header):
             if heading and (column not in read or column == roles.get("label")):
                 self.collector.remark("not reading {} columns", heading, once=True)
@@ -147,7 +171,8 @@ class _Reader:
     def _image(self, name: str, folder: str, table: Table, line: int) -> _Image:
         if not name:
             raise InputError(f"{table.path}, line {line} names no image. Fill it in, or remove the row.")
-        name = folder + (match[1] if (match := _IMAGE.fullmatch(name)) else name).replace("\\", "/")
+        match = None if self.plain_names and name.lower().endswith(IMAGE_SUFFIXES) else _IMAGE.fullmatch(name)
+        name = folder + (match[1] if match else name).replace("\\", "/")
         return self.images.setdefault(name.casefold(), _Image(name))
 
     def _read_long(self, row: dict[str, str], draft: _Draft, table: Table, line: int) -> None:
@@ -188,9 +213,8 @@ class _Reader:
                 )
             self.first_with.setdefault(len(in_order), draft.origin)
             draft.named += [(name, p) for name, p in zip(numbered(len(in_order)), in_order.values(), strict=True) if p]
-        return Instance(
-            draft.category, draft.box, self.collector.points(draft.named, draft.origin), origin=draft.origin
-        )
+        points = self.collector.points(draft.named, draft.origin)
+        return Instance(draft.category, draft.box, points, origin=draft.origin, track=draft.track)
 
     def labels(self) -> Labels:
         for image in self.images.values():
@@ -235,3 +259,79 @@ def _box(row: dict[str, str], table: Table, line: int, centred: bool) -> Box | N
     if centred:
         left, top = left - third / 2, top - fourth / 2
     return Box(left, top, third - left, fourth - top) if "right" in row else Box(left, top, third, fourth)
+
+
+def _write(export: Export) -> Iterator[File]:
+    yield export.file, map(csv_row, _rows(export))
+
+
+def _rows(export: Export) -> Iterator[list[Cell]]:
+    """One for each instance, or for each point if the names of those would be misread as headings.
+
+    An image with no instance has a row too. There are columns only for what the labels have.
+    """
+    parts, keypoints = export.contents.parts, export.labels.keypoints
+    wanted = {
+        **dict.fromkeys(("video", "frame"), bool(export.contents.videos)),
+        **dict(time=Part.TIMES in parts, spacing=Part.SPACING in parts, track=Part.TRACKS in parts),
+        **dict(score=Part.SCORES in parts, v=Part.HIDDEN in parts),
+        **dict.fromkeys(_CORNERS, Part.BOXES in parts or not keypoints),
+    }
+    front = [heading for heading in _FRONT if wanted.get(heading, True)]
+    axes = ["x", "y", *["v"] * wanted["v"], *["score"] * (Part.POINT_SCORES in parts)]
+    fields = [("x", "y", "v", "score").index(axis) for axis in axes]
+    header = [*front, *(f"{name}_{axis}" for name in keypoints for axis in axes)]
+    if long := not _reads_back(header, keypoints):
+        export.remark("writing a row for each point, since some names would be misread in a heading")
+        header = [
+            *front,
+            "instance",
+            "keypoint",
+            *({"v": "visibility", "score": "point_score"}.get(a, a) for a in axes),
+        ]
+    yield [*header]
+    for image in export.images():
+        for number, instance in enumerate(image.instances, 1):
+            known = _cells(image, instance)
+            row = [known.get(heading) for heading in front]
+            points = [[p[at] if p else None for at in fields] for p in map(instance.points.get, keypoints)]
+            if long:
+                yield from ([*row, number, name, *cells] for name, cells in zip(keypoints, points, strict=True))
+            else:
+                yield [*row, *(cell for cells in points for cell in cells)]
+        if not image.instances:
+            known = _cells(image, None)
+            yield [*(known.get(heading) for heading in front), *[None] * (len(header) - len(front))]
+
+
+def _cells(image: ImageRecord, instance: Instance | None) -> dict[str, Cell]:
+    cells: dict[str, Cell] = dict(image=image.name, time=image.time, frame=image.video_frame)
+    cells |= zip(("image_width", "image_height"), image.size or (), strict=False)
+    cells |= dict(video=None if image.video_frame is None else image.video)
+    cells |= dict(spacing=image.spacing and decimal(image.spacing, 9))
+    if instance:
+        cells |= {"track": instance.track, "class": instance.category, "score": instance.score}
+        cells |= zip(_CORNERS, instance.box.corners if instance.box else (), strict=False)
+    return cells
+
+
+def _reads_back(header: list[str], keypoints: tuple[str, ...]) -> bool:
+    try:
+        columns = checked_columns([heading.strip() for heading in header], "")
+    except InputError:
+        return False
+    own = {name: {a: header.index(f"{name}_{a}") for a in "xyv" if f"{name}_{a}" in header} for name in keypoints}
+    return columns.points == own and all(header[at] in _FRONT for at in columns.roles.values())
+
+
+_HOLDS = {*Part} - {
+    Part.MASKS,
+    Part.CROWDS,
+    Part.HEAD_SIZES,
+    Part.SEARCHED,
+    Part.UNUSED_CLASSES,
+    Part.LINKS,
+    Part.FLIP_PAIRS,
+}
+
+FORMAT = Format("csv", "CSV", _write, _HOLDS, "labels.csv", ".csv")

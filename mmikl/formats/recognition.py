@@ -11,7 +11,7 @@ from mmikl.errors import InputError, listing
 from mmikl.formats.coco import from_coco
 from mmikl.formats.cvat import read_cvat
 from mmikl.formats.deeplabcut import from_deeplabcut, is_deeplabcut
-from mmikl.formats.label_studio import from_label_studio, is_task
+from mmikl.formats.label_studio import CONFIG, from_label_studio, is_task
 from mmikl.formats.labelme import from_labelme, is_labelme
 from mmikl.formats.mpii import from_mpii
 from mmikl.formats.parsing.collecting import Hints
@@ -118,14 +118,14 @@ def _read_folder(folder: Path, hints: Hints) -> Labels:
         if collected := [file for file in below if file.name.lower().startswith("collecteddata")]:
             return _read_tables(collected, folder, hints)
     if (folder / "Annotations").is_dir() and (files := files_below(folder / "Annotations", (".xml",))):
-        return read_voc(files, folder, hints)
+        return read_voc(files, folder, hints, folder / "Annotations")
     files = [f for f in files_below(folder, _SUFFIXES) if f.suffix.lower() != ".txt" or may_hold_labels(f)]
     if any(file.suffix.lower() == ".txt" for file in files) and config_in(folder):
         return read_yolo(folder, hints)
 
     kinds = defaultdict(list)
     for file in files:
-        if not file.name.lower().startswith("label_config"):  # Label Studio's
+        if CONFIG not in file.name.lower():
             kinds[file.suffix.lower()].append(file)
     if not kinds:
         raise InputError(f"{folder} holds no label files. These formats are read: {_FORMATS}.")

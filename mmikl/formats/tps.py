@@ -1,6 +1,9 @@
 """TPS, the landmark files of tpsDig and geometric morphometrics. Their y runs up from the bottom of the image."""
 
+import re
+import shlex
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +12,9 @@ from mmikl.annotations.records import Instance, Labels, Point
 from mmikl.annotations.skeletons import numbered
 from mmikl.annotations.values import number
 from mmikl.errors import InputError
+from mmikl.formats.composing.contents import Part
+from mmikl.formats.composing.export import Export, File, Format
+from mmikl.formats.composing.text import decimal
 from mmikl.formats.parsing.collecting import OBJECT, Collector, Hints, check_equal_counts
 
 
@@ -79,3 +85,42 @@ def _point(count: int, line: str, path: Path) -> Point | None:
         raise InputError(f"{where} has {len(words)} values, expected x and y. Correct it.")
     x, y = (-1 if word.upper() in ("NA", "NAN") else number(word, "a landmark", where) for word in words)
     return Point(x, y) if min(x, y) >= 0 else None
+
+
+def _write(export: Export) -> Iterator[File]:
+    labels = export.labels
+    if labels.keypoints != numbered(len(labels.keypoints)):
+        for _ in labels.keypoints:
+            export.lose(f"the names of {{}} keypoints. Read it with --names {shlex.quote(','.join(labels.keypoints))}")
+    for category in labels.categories:
+        if category in export.contents.used and category != OBJECT:
+            export.lose("the names of {} classes", category)
+    yield export.file, _lines(export)
+
+
+def _lines(export: Export) -> Iterator[str]:
+    """A specimen for each instance. ``SCALE`` is millimetres per pixel."""
+    count = 0
+    for image in export.images():
+        if not image.instances:
+            export.remark("leaving out {} images that have no specimen", image.name)
+            continue
+        if re.search("[\r\n]", image.name):
+            export.remark("leaving out {} images whose names hold a line break", image.name)
+            continue
+        for instance in image.instances:
+            yield f"LM={len(export.labels.keypoints)}\n"
+            for name in export.labels.keypoints:
+                point = instance.points.get(name)
+                if point and (point.x < 0 or point.y > image.frame.height):  # a negative number means none
+                    origin = f"{name} of {instance.origin or image.name}"
+                    export.remark("leaving out {} points that lie left of their image or below it", origin)
+                    point = None
+                yield f"{decimal(point.x)} {decimal(image.frame.height - point.y)}\n" if point else "-1 -1\n"
+            yield f"IMAGE={image.name}\nID={count}\n" + (
+                f"SCALE={decimal(image.spacing, 9)}\n" if image.spacing else ""
+            )
+            count += 1
+
+
+FORMAT = Format("tps", "TPS", _write, {Part.POINTS, Part.SPACING}, "landmarks.tps", ".tps", needs_sizes=True)

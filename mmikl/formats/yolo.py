@@ -1,17 +1,23 @@
 """YOLO boxes and poses: a text file per image and a line per object, in fractions of the image."""
 
+import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmikl.annotations.files import read_lines
 from mmikl.annotations.masks import Mask
-from mmikl.annotations.records import Box, Instance, Labels, Point
+from mmikl.annotations.records import Box, ImageRecord, Instance, Labels, Point
 from mmikl.annotations.skeletons import Skeleton, distinct, numbered
 from mmikl.annotations.units import LARGEST_FRACTION
 from mmikl.annotations.values import number, numbers, sequence
 from mmikl.errors import InputError
+from mmikl.formats.composing.contents import Part
+from mmikl.formats.composing.export import Export, File, Format, outlines
+from mmikl.formats.composing.places import stem
+from mmikl.formats.composing.text import decimal, yaml_text
 from mmikl.formats.parsing.collecting import Collector, Hints
 from mmikl.formats.parsing.yolo_layout import Layout, find_layout
 
@@ -158,3 +164,77 @@ def _points(row: _Row, names: tuple[str, ...], dimensions: int) -> dict[str, Poi
                 raise InputError(f"{row.where}: point {position + 1} is not in fractions of the image. Correct it.")
             points[names[position]] = Point(x, y, 1 if flag <= 1 else 2)
     return points
+
+
+def _write(export: Export) -> Iterator[File]:
+    """Ultralytics' layout. Its lines are poses if there are keypoints, else polygons if there are masks, else boxes."""
+    labels = export.labels
+    settings: dict[str, Any] = dict(train="images", val="images", names=dict(enumerate(labels.categories)))
+    if labels.keypoints:
+        names = list(labels.keypoints)
+        settings |= dict(kpt_shape=[len(names), 3], kpt_names={index: [*names] for index in settings["names"]})
+        if partners := dict(labels.flip_pairs) | {b: a for a, b in labels.flip_pairs}:
+            settings["flip_idx"] = [names.index(partners.get(name, name)) for name in names]
+    yield "data.yaml", ["# train and val are the same images. Split them before scoring.\n", yaml_text(settings)]
+    classes = {name: str(index) for index, name in enumerate(labels.categories)}
+    for image in export.images():
+        rows = ((classes[instance.category], _values(instance, image, export)) for instance in image.instances)
+        lines = (" ".join([kind, *(decimal(value, 8) for value in values)]) + "\n" for kind, values in rows if values)
+        yield f"labels/{stem(image.name)}.txt", lines
+
+
+def _values(instance: Instance, image: ImageRecord, export: Export) -> list[float]:
+    """What follows the class on a line. Ultralytics refuses an image with a label that reaches outside it."""
+    assert instance.box is not None
+    (_, _, width, height), origin = image.frame, instance.origin or image.name
+
+    def inside(x: float, y: float) -> list[float]:
+        return [min(max(x / width, 0), 1), min(max(y / height, 0), 1)]
+
+    corners = instance.box.corners
+    left, top, right, bottom = *inside(*corners[:2]), *inside(*corners[2:])
+    if left == right or top == bottom:
+        export.remark("leaving out {} instances whose box has no area inside its image", origin)
+        return []
+    if math.dist(corners, (left * width, top * height, right * width, bottom * height)) > 0.01:
+        export.remark("cutting {} boxes at the edge of their image", origin)
+    if Part.MASKS in export.contents.parts and not export.labels.keypoints:
+        if not (parts := outlines(instance, image, export)):
+            export.remark("writing {} boxes that have no mask as polygons, since a data set has one kind", origin)
+            return [left, top, right, top, right, bottom, left, bottom]
+        outline = _bridged(parts)
+        if len(parts) > 1:
+            export.remark("joining the parts of {} masks by lines, since an object has one polygon", origin)
+        if math.dist(Box.around(outline).corners, corners) > 1:
+            export.lose("the boxes of {} instances beside their masks", origin)
+        return [value for x, y in outline for value in inside(x, y)]
+    if instance.mask:
+        export.lose("the masks of {} instances beside keypoints", origin)
+    values = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
+    for name in export.labels.keypoints:
+        point = instance.points.get(name)
+        if point and not (0 <= point.x <= width and 0 <= point.y <= height):
+            export.remark("leaving out {} points that lie outside their image", f"{name} of {origin}")
+            point = None
+        values += [point.x / width, point.y / height, point.visibility] if point else [0, 0, 0]
+    return values
+
+
+def _bridged(parts: list[list[tuple[float, float]]]) -> list[tuple[float, float]]:
+    """One outline that goes out to each further part and back along the same line, which encloses nothing."""
+    whole = parts[0]
+    for part in parts[1:]:
+        start = min(range(len(whole)), key=lambda at: math.dist(whole[at], part[0]))
+        end = min(range(len(part)), key=lambda at: math.dist(part[at], whole[start]))
+        whole = [*whole[: start + 1], *part[end:], *part[: end + 1], *whole[start:]]
+    return whole
+
+
+def _folders(folders: list[str], image: ImageRecord) -> list[str]:
+    """Ultralytics finds a label file by swapping the last ``images`` in a path, so there must be no other."""
+    return [folder for folder in folders if folder not in ("images", "labels")]
+
+
+_HOLDS = {Part.BOXES, Part.POINTS, Part.MASKS, Part.HIDDEN, Part.UNUSED_CLASSES, Part.FLIP_PAIRS}
+
+FORMAT = Format("yolo", "YOLO", _write, _HOLDS, folders=_folders, needs_boxes=True, needs_sizes=True)

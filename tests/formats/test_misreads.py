@@ -292,7 +292,7 @@ def test_convert_keeps_ids_and_areas_and_writes_what_cvat_needs(write, tmp_path)
 )
 @pytest.mark.parametrize(
     ("out", "message"),
-    [("o.csv", "ends in .json"), ("m/mmikl.json", "part of a model"), ("l.json", "among the inputs")],
+    [("o.png", "ends in .json"), ("m/mmikl.json", "part of a model"), ("l.json", "among the inputs")],
 )
 def test_json_goes_under_no_other_suffix_and_replaces_nothing_that_is_needed(
     write, command, monkeypatch, words, out, message

@@ -58,6 +58,8 @@ class Columns:
     centred: bool = False
     #: The columns of a width and a height that are not the box's own, and may be the image's.
     maybe_size: tuple[int, int] | None = None
+    #: The column of tracks, which may have the role ``instance`` too.
+    track: int | None = None
 
     def has(self, *roles: str) -> bool:
         return all(role in self.roles for role in roles)
@@ -78,7 +80,7 @@ def _key(heading: str) -> str:
 def columns_of(header: list[str]) -> Columns:
     headings = [heading if _key(heading) in _ROLES else _UNIT.sub("", heading[:_LONGEST_HEADING]) for heading in header]
     keys = [_key(heading) for heading in headings]
-    columns = Columns()
+    columns = Columns(track=next((keys.index(key) for key in ("trackid", "track") if key in keys), None))
     for key, role in _ROLES.items():
         if key in keys:
             columns.roles.setdefault(role, keys.index(key))

@@ -26,6 +26,8 @@ class Region:
     #: Whether it outlines what is visible, which may be only a part of an object.
     is_polygon: bool = False
     mask: Mask | None = None
+    track: int | None = None
+    crowd: bool = False
     box: Box = field(init=False)
 
     @classmethod
@@ -39,6 +41,9 @@ class Region:
 
     def __post_init__(self) -> None:
         self.box = Box.around(self.outline)
+
+    def instance(self, category: str, points: dict[str, Point], origin: str) -> Instance:
+        return Instance(category, self.box, points, crowd=self.crowd, origin=origin, mask=self.mask, track=self.track)
 
     def holds(self, box: Box, margin: float = 0) -> bool:
         slack = margin * max(self.box.width, self.box.height)
@@ -69,6 +74,8 @@ class Marks:
     group: str | None = None
     tag: str | None = None
     label: str | None = None
+    track: int | None = None
+    crowd: bool = False
 
 
 def turned(box: Box, degrees: float, pivot: tuple[float, float]) -> Outline:
@@ -96,7 +103,8 @@ def instances_of(regions: list[Region], marks: list[Marks], collector: Collector
     choices = {}
     for whole in wholes:
         mates = members[whole.group] if whole.group is not None else []
-        choices[whole] = mates if len(mates) == 1 else _holders(whole, mates or free, collector)
+        others = free if whole.group is None else members[None]  # a region of another group is another object
+        choices[whole] = mates if len(mates) == 1 else _holders(whole, mates or others, collector)
     homes = _settled(choices)
     instances = []
     for whole in wholes:
@@ -105,14 +113,18 @@ def instances_of(regions: list[Region], marks: list[Marks], collector: Collector
             collector.remark("giving no box to {} instances that are not grouped with one and could be", whole.origin)
         category = whole.label or (home.label if home else OBJECT)
         points = collector.points(whole.points, whole.origin, grouped=True)
-        box, mask = (home.box, home.mask) if home else (None, None)
-        instances.append(Instance(category, box, points, origin=whole.origin, mask=mask))
+        if home:
+            instances.append(home.instance(category, points, whole.origin))
+        else:
+            instances.append(
+                Instance(category, None, points, crowd=whole.crowd, origin=whole.origin, track=whole.track)
+            )
 
     taken = set(homes.values())
     contents, strays = _share_out(singles, [region for region in regions if region not in taken], collector)
     for region, inside in contents.items():
         points = collector.points(inside, region.origin)
-        instances.append(Instance(region.label, region.box, points, origin=region.origin, mask=region.mask))
+        instances.append(region.instance(region.label, points, region.origin))
     if strays:
         points = collector.points([point for stray in strays for point in stray.points], strays[0].origin)
         instances.append(Instance(OBJECT, None, points, origin=strays[0].origin))

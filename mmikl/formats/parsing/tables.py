@@ -11,6 +11,7 @@ from mmikl.annotations.files import IMAGE_SUFFIXES, read_text
 from mmikl.annotations.records import Point
 from mmikl.annotations.values import LARGEST, number
 from mmikl.errors import InputError
+from mmikl.formats.composing.text import as_typed
 from mmikl.formats.parsing.collecting import Collector
 
 Row = tuple[int, list[str]]
@@ -46,9 +47,10 @@ class Table:
     def _rows(self, delimiter: str, strict: bool) -> Iterator[Row]:
         lines = (match[0] for match in _LINE.finditer(self._text))
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        guarded = "'" in self._text
         try:
             for row in reader:
-                cells = [cell.strip() for cell in row]
+                cells = [as_typed(cell.strip()) for cell in row] if guarded else [cell.strip() for cell in row]
                 if any(cells):
                     yield reader.line_num, cells
         except csv.Error as error:
