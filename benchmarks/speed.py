@@ -37,6 +37,7 @@ from mmikl.registry import type_name
 from mmikl.step.allocator import reusing_memory
 from mmikl.step.train import running
 from mmikl.tasks.model_loading import open_model
+from mmikl.tasks.task import task_of
 
 WARM_UP = 2
 
@@ -150,7 +151,7 @@ def make_configs(subject: Subject, methods: list[str], args: argparse.Namespace,
     first = mmikl.train(old, folder / "first", arch=args.arch, input_size=size, **quick)
     mmikl.add(first, new, folder / "grown", method="finetune", **quick)
 
-    tuned, task = read_config(folder / "grown.work" / "step.py"), open_model(first).task
+    tuned, task = read_config(folder / "grown.work" / "step.py"), task_of(open_model(first))
     batches = WARM_UP + args.iterations + 1  # the last iteration would include the methods' one-off `finish`
     tuned["train_dataloader"]["dataset"]["indices"] = list(range(batch_size)) * batches
     tuned["train_dataloader"]["dataset"]["pipeline"][0]["megabytes"] = 0  # one batch over and over would flatter it
@@ -163,9 +164,11 @@ def make_configs(subject: Subject, methods: list[str], args: argparse.Namespace,
 
     configs = dict(stock=stock, finetune=tuned)
     for method in methods:
-        name = task.default_method if method in DEFAULTS else method.partition("-")[0]
+        name = task.architecture.default_method if method in DEFAULTS else method.partition("-")[0]
         parts = [
-            dict(part) for part in task.methods[name] if method not in DEFAULTS or type_name(part) in DEFAULTS[method]
+            dict(part)
+            for part in task.architecture.methods[name]
+            if method not in DEFAULTS or type_name(part) in DEFAULTS[method]
         ]
         if method == "gda":  # so that the second backward pass runs even where this teacher finds no old object
             parts = [parts[0], {**parts[1], "split_rpn": True}]

@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from mmikl.api.config import config
     from mmikl.api.convert import convert
     from mmikl.api.demo import demo
+    from mmikl.api.edit import edit
     from mmikl.api.evaluate import evaluate
     from mmikl.api.export import export
     from mmikl.api.info import info
+    from mmikl.api.merge import merge
     from mmikl.api.predict import predict
     from mmikl.api.resume import resume
     from mmikl.api.run_protocol import run_protocol
@@ -35,9 +37,11 @@ __all__ = [
     "config",
     "convert",
     "demo",
+    "edit",
     "evaluate",
     "export",
     "info",
+    "merge",
     "predict",
     "read_image",
     "resume",

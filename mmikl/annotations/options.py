@@ -8,14 +8,20 @@ from typing import Any, TypeVar
 from mmikl.errors import InputError, listing
 
 AnyPath = str | PathLike[str]
+#: One path, or several.
+Paths = AnyPath | Sequence[AnyPath]
 T = TypeVar("T", bound="LabelOptions")
+
+
+def listed(paths: Paths | None) -> list[AnyPath]:
+    return [] if paths is None else [paths] if isinstance(paths, str | PathLike) else list(paths)
 
 
 @dataclass(frozen=True)
 class LabelOptions:
-    """How to read a label file. ``docs/labels.md`` describes each option."""
+    """How to read label files. ``docs/labels.md`` describes each option."""
 
-    images: AnyPath | None = None
+    images: Paths | None = None
     rename: Mapping[str, str] = field(default_factory=dict)
     ignore: Sequence[str] = ()
     flip_pairs: Sequence[tuple[str, str]] = ()

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from mmikl.annotations.options import AnyPath
+from mmikl.annotations.options import AnyPath, Paths
 from mmikl.step.publish import ModelDirectory
 from mmikl.step.request import run_request
 
 
 def add(
     model: AnyPath,
-    labels: AnyPath,
+    labels: Paths,
     out: AnyPath,
     *,
     weights: AnyPath | None = None,
@@ -21,7 +21,8 @@ def add(
 ) -> ModelDirectory:
     """Teach ``model`` the new labels in ``labels``, and publish the result as the model directory ``out``.
 
-    ``model`` is a model directory, or a stock config with ``weights``. The rest is as for :func:`~mmikl.train`.
+    ``model`` is a model directory, or a stock config with ``weights``. To train old labels further, name them in
+    ``refine``, or pass ``refine_all=True``. The rest is as for :func:`~mmikl.train`.
     """
     request = dict(model=model, labels=labels, weights=weights, trust_weights=trust_weights, **options)
     return run_request(request, Path(out), overwrite, resume)

@@ -1,23 +1,23 @@
-"""Says what `train` or `add` would make of a label file, and trains nothing."""
+"""Says what `train` or `add` would make of label files, and trains nothing."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mmikl.annotations.options import AnyPath
+from mmikl.annotations.options import AnyPath, Paths
 from mmikl.annotations.records import Labels
 from mmikl.core.console import collected_notes, note
-from mmikl.core.label_files import survey_labels
+from mmikl.core.label_files import Role, as_one, survey_files
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Model
 from mmikl.errors import InputError
 from mmikl.networks.pipelines import trains_flipped
 from mmikl.report.overlays import Cell, cases, overlay_grid
-from mmikl.step.data import grown_space
+from mmikl.step.data import grown_space, refined_names
 from mmikl.step.description import describe, surveyed
 from mmikl.step.plan import Plan, plan_step
-from mmikl.step.sources import with_companions
+from mmikl.step.sources import training_role, with_companions
 from mmikl.step.train import try_out
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.options import StepOptions
@@ -32,12 +32,13 @@ class Check:
     """What a step would understand, skip and infer.
 
     Attributes:
-        counts: How often each name is labelled in the file.
+        counts: How often each name is labelled, with what several files agree on counted once.
         kept, new: The model's labels, and those that the step would add.
         flip_pairs: The left/right pairs that hold a new label.
         notes: Whatever is left out or assumed, and the schedule.
         refusal: The message with which the step would stop, if it would.
         picture: The drawn samples, if a folder was named.
+        files: For each label file, the count of each name that it declares.
     """
 
     images: int
@@ -50,10 +51,11 @@ class Check:
     notes: list[str] = field(default_factory=list)
     refusal: str | None = None
     picture: Path | None = None
+    files: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 def check(
-    labels: AnyPath,
+    labels: Paths,
     model: AnyPath | None = None,
     *,
     out: AnyPath | None = None,
@@ -71,14 +73,17 @@ def check(
         open_model(model, weights, trust_weights) if model else None,
     )
     with collected_notes(quietly=True) as notes:
-        read, missing = survey_labels(labels, settings.for_training_file)
+        role = training_role(labels, old, settings)
+        files, missing = survey_files(labels, settings.for_training_file, role)
+        read = as_one(files)
         if old and read.keypoints and not task_of(old).data.fits(read):  # a detector takes only their boxes
-            read = replace(read.only(()), skeleton=())
-        result, plan = _counted(read, missing, old), None
+            read, *files = (replace(each.only(()), skeleton=()) for each in (read, *files))
+        result, plan = _counted(read, files, missing, old), None
         try:
+            refined_names(old, read, settings)
             space = grown_space(old, read, settings)
             result = replace(result, flip_pairs=[pair for pair in space.flip_pairs if set(pair) & set(space.new)])
-            if plan := _plan(old or arch, read, missing, settings):
+            if plan := _plan(old or arch, read, missing, settings, role):
                 notes += [*describe(plan)[1:], *surveyed(plan)]
         except InputError as error:
             result = replace(result, refusal=str(error))
@@ -92,23 +97,29 @@ def check(
     return result
 
 
-def _counted(read: Labels, missing: list[Path], old: Model | None) -> Check:
-    marks = Counter(
-        name for _, each in read.instances() for name in (each.points if read.keypoints else [each.category])
-    )
+def _counted(read: Labels, files: list[Labels], missing: list[Path], old: Model | None) -> Check:
     kept = old.labels.names if old else ()
     new = tuple(name for name in read.labelled_names if name not in kept)
-    counts, instances = {name: marks[name] for name in read.names}, sum(len(i.instances) for i in read.images)
-    return Check(len(read.images), instances, counts, missing, kept, new)
+    instances, by_file = sum(len(image.instances) for image in read.images), {f.source: _counts(f) for f in files}
+    return Check(len(read.images), instances, _counts(read), missing, kept, new, files=by_file)
 
 
-def _plan(start: Model | str | None, read: Labels, missing: list[Path], options: StepOptions) -> Plan | None:
+def _counts(labels: Labels) -> dict[str, int]:
+    marks = Counter(
+        name for _, each in labels.instances() for name in (each.points if labels.keypoints else [each.category])
+    )
+    return {name: marks[name] for name in labels.names}
+
+
+def _plan(
+    start: Model | str | None, read: Labels, missing: list[Path], options: StepOptions, role: Role
+) -> Plan | None:
     absent = set(missing)
     present = replace(read, images=tuple(image for image in read.images if image.path not in absent))
-    if present.labelled_names != read.labelled_names or not present.labelled_names:
+    if present.labelled_names != read.labelled_names or not present.images:
         note("Too few of the images are there to plan the step.")
         return None
-    plan = plan_step(start, with_companions(present, options), options, Path("step.work").absolute())
+    plan = plan_step(start, with_companions(present, options, role), options, Path("step.work").absolute())
     try_out(plan)
     return plan
 

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from mmikl.annotations.options import AnyPath
+from mmikl.annotations.options import AnyPath, Paths
 from mmikl.core.config_text import config_text
 from mmikl.step.request import open_request, plan_request, portable
 
 
 def config(
-    model: AnyPath, labels: AnyPath, *, weights: AnyPath | None = None, trust_weights: bool = False, **options: Any
+    model: AnyPath, labels: Paths, *, weights: AnyPath | None = None, trust_weights: bool = False, **options: Any
 ) -> str:
     """The step that :func:`~mmikl.add` would run, as the text of a short config for ``tools/train.py``."""
     step = portable(dict(model=model, labels=labels, weights=weights, trust_weights=trust_weights, **options))

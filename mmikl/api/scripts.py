@@ -24,6 +24,7 @@ from mmikl.protocols.runs import score_on_protocol
 from mmikl.report.tables import Table, score_table, step_tables, transfer_table
 from mmikl.step.hooks import bare_model
 from mmikl.step.request import run_request
+from mmikl.step.sources import training_role
 from mmikl.step.train import running
 from mmikl.tasks.model_loading import open_framing, open_model
 from mmikl.tasks.options import StepOptions
@@ -124,7 +125,10 @@ def test_config(
     model = open_model(folder)
     options = StepOptions.of({key: value for key, value in step.items() if key in StepOptions.__dataclass_fields__})
     framing = open_framing(options, choose_device(options.device))
-    truth = task_of(model).data.usable(open_validation(step["val"], options.val_images, options), model, framing)
+    val = open_validation(
+        step["val"], options.val_images, options, training_role(step.get("labels", ()), model, options)
+    )
+    truth = task_of(model).data.usable(val, model, framing)
     scored = Evaluation(model.labels, score_model(model, truth, options.measure, options.device))
     return score_table(str(folder), scored.scores, scored.labels), scored.to_json()
 

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from mmikl.annotations.options import AnyPath
+from mmikl.annotations.options import AnyPath, Paths
 from mmikl.core.config_text import ConfigData
 from mmikl.step.publish import ModelDirectory
 from mmikl.step.request import run_request
 
 
 def train(
-    labels: AnyPath,
+    labels: Paths,
     out: AnyPath,
     *,
     arch: AnyPath | ConfigData | None = None,
@@ -21,6 +21,7 @@ def train(
     """Train a first model on ``labels`` and publish it as the model directory ``out``.
 
     Args:
+        labels: A label file, or a list of them. Each is complete for the names that it declares.
         arch: A preset's name or a stock config. By default, the preset that suits the device.
         overwrite: Replace a model that is already at ``out``.
         resume: Go on from the last saved epoch, if there is one.

@@ -9,6 +9,8 @@ import torch
 from mmikl.annotations.records import Labels
 from mmikl.cgcrl import configs, images
 from mmikl.cgcrl.drawing import draw_landmarks
+from mmikl.cgcrl.editing import EDITING
+from mmikl.cgcrl.inference import LandmarkPredictor
 from mmikl.core.console import track
 from mmikl.core.model_dir import Model
 from mmikl.core.point_scoring import keypoint_agreement, score_keypoints
@@ -51,7 +53,17 @@ def landmark_agents() -> Task:
     data = DataPart(has_keypoints, images.usable, images.regions, lambda _, own: own["length"], images.traits, forms)
     scoring = score_keypoints, check_point_measure, keypoint_agreement
     evaluation = EvaluationPart(_predict, *scoring, draw_landmarks, _snippet)
-    return Task("cgcrl", "landmark", "landmarks", architecture, data, evaluation, _METHODS.keys() - {"finetune"})
+    return Task(
+        "cgcrl",
+        "landmark",
+        "landmarks",
+        architecture,
+        data,
+        evaluation,
+        _METHODS.keys() - {"finetune"},
+        predictor=LandmarkPredictor,
+        editing=EDITING,
+    )
 
 
 def _predict(model: Model, labels: Labels, device: torch.device) -> Labels:

@@ -1,12 +1,15 @@
 """The ``mmikl`` command. Each subcommand parses, calls the Python function of the same purpose, and prints."""
 
 import sys
+from typing import Annotated
 
 import typer
 
-from mmikl.cli import add, check, compare, config, convert, demo, evaluate, export, info, predict, train
+from mmikl.cli import add, check, compare, config, convert, demo, edit, evaluate, export, info, merge, predict, train
 from mmikl.cli.exits import reporting_errors
+from mmikl.cli.help import GroupedCommand
 from mmikl.cli.lists import spread_lists
+from mmikl.version import __version__
 
 app = typer.Typer(
     help="Teach a trained model new labels from images in which only the new ones are marked.",
@@ -20,6 +23,8 @@ for _name, _module in dict(
     demo=demo,
     train=train,
     add=add,
+    edit=edit,
+    merge=merge,
     predict=predict,
     eval=evaluate,
     check=check,
@@ -29,7 +34,22 @@ for _name, _module in dict(
     export=export,
     info=info,
 ).items():
-    app.command(_name)(_module.run)
+    app.command(_name, cls=GroupedCommand if _module in (train, add, merge, check, config) else None)(_module.run)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"mmikl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -25,7 +25,7 @@ from mmikl.cli.printing import print_step
 def run(
     options: dict[str, Any],
     model: Model,
-    labels: Annotated[Path | None, Argument(metavar="LABELS", help="The new keypoints or boxes.")] = None,
+    labels: Annotated[list[Path] | None, Argument(metavar="LABELS...", help="The new keypoints or boxes.")] = None,
     out: Out = None,
     weights: Weights = None,
     trust_weights: TrustWeights = False,
@@ -33,10 +33,10 @@ def run(
     resume: Resume = False,
 ) -> None:
     """Teach a model new labels, and keep its old ones."""
-    if labels is not None and out is not None:
+    if labels and out is not None:
         options |= dict(weights=weights, trust_weights=trust_weights, overwrite=overwrite, resume=resume)
         print_step(mmikl.add(model, labels, out, **options))
-    elif resume and labels is None and out is None:
+    elif resume and not labels and out is None:
         refuse_beside_resume(options, weights, trust_weights, overwrite)
         print_step(mmikl.resume(model))
     else:

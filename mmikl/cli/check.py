@@ -13,24 +13,34 @@ _MISSING_LISTED = 20
 @taking(label_options, missing_image_options, framing_options, step_options, later_step_options)
 def run(
     options: dict[str, Any],
-    paths: Annotated[list[Path], Argument(metavar="[MODEL] LABELS", help="As for `add`, or for `train`.")],
+    paths: Annotated[list[Path], Argument(metavar="[MODEL] LABELS...", help="As for `add`, or for `train`.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="Draw samples, flipped ones too, into this folder.")] = None,
     arch: Arch = None,
     weights: Weights = None,
     trust_weights: TrustWeights = False,
 ) -> None:
     """Say what `train` or `add` would understand, skip and infer."""
+    from mmikl.core.model_dir import MANIFEST
     from mmikl.report.tables import Table
 
-    if len(paths) > 2:
-        raise mmikl.InputError("Use `mmikl check LABELS` or `mmikl check MODEL LABELS`.")
-    model, labels = paths[0] if len(paths) == 2 else None, paths[-1]
+    first = paths[0]
+    has_model = len(paths) > 1 and (weights or first.suffix == ".py" or (first / MANIFEST).exists())
+    model, labels = (first, paths[1:]) if has_model else (None, paths)
     found = mmikl.check(labels, model, out=out, arch=arch, weights=weights, trust_weights=trust_weights, **options)
+    files = found.files if len(labels) > 1 else {}
     rows = [
-        (name, str(count), "new" if name in found.new else "old" if name in found.kept else "")
+        (
+            name,
+            *(str(counts.get(name, "-")) for counts in files.values()),
+            str(count),
+            "new" if name in found.new else "old" if name in found.kept else "",
+        )
         for name, count in found.counts.items()
     ]
-    Table(f"{labels}: {found.images} images, {found.instances} instances", ("label", "count", ""), rows).print()
+    title = f"{' + '.join(map(str, labels))}: {found.images} images, {found.instances} instances"
+    dashes = any(len(counts) < len(rows) for counts in files.values())
+    footnote = "-: the file does not declare the label, so it says nothing of it." if dashes else ""
+    Table(title, ("label", *files, "together" if files else "count", ""), rows, footnote=footnote).print()
     print(f"{len(found.kept)} kept, {len(found.new)} new")
     if found.flip_pairs:
         print("Left/right pairs:", ", ".join(map(":".join, found.flip_pairs)))

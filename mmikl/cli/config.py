@@ -3,7 +3,7 @@ from typing import Any
 import mmikl
 from mmikl.cli.label_options import label_options
 from mmikl.cli.options import (
-    Labels,
+    LabelFiles,
     Model,
     TrustWeights,
     Weights,
@@ -16,7 +16,11 @@ from mmikl.cli.options import (
 
 @taking(label_options, framing_options, step_options, later_step_options)
 def run(
-    options: dict[str, Any], model: Model, labels: Labels, weights: Weights = None, trust_weights: TrustWeights = False
+    options: dict[str, Any],
+    model: Model,
+    labels: LabelFiles,
+    weights: Weights = None,
+    trust_weights: TrustWeights = False,
 ) -> None:
     """Print the step that `add` would run, as a short config for tools/train.py."""
     print(mmikl.config(model, labels, weights=weights, trust_weights=trust_weights, **options), end="")

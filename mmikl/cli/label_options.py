@@ -10,12 +10,14 @@ from mmikl.errors import InputError
 
 
 def label_options(
-    images: Annotated[Path | None, Option(metavar="DIR", help="Where the images are, if not near LABELS.")] = None,
+    images: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="Where the images are. Once, or once for each label file.")
+    ] = None,
     names: Annotated[
         list[str] | None, Option(metavar="NAME...", help="For points that have none, in order; or a .txt file of them.")
     ] = None,
     rename: Annotated[list[str] | None, Option(metavar="OLD=NEW...", help="Read labels under other names.")] = None,
-    ignore: Annotated[list[str] | None, Option(metavar="NAME", help="Leave out a label. May be repeated.")] = None,
+    ignore: Annotated[list[str] | None, Option(metavar="NAME...", help="Leave out these labels.")] = None,
     flip_pairs: Annotated[list[str] | None, Option(metavar="A:B...", help="Pairs that the names do not show.")] = None,
     number_repeats: Annotated[
         bool, Option("--number-repeats", help="Number an instance's points of one name from left to right.")
@@ -25,10 +27,15 @@ def label_options(
     head_boxes: Annotated[Path | None, Option(metavar="FILE", help="MPII's mpii_gt_val.mat, for PCKh.")] = None,
 ) -> dict[str, Any]:
     return locals() | dict(
+        images=one_or_several(images),
         names=_names(names),
         flip_pairs=pairs(flip_pairs, "--flip-pairs", "A:B") or None,
         rename=dict(pairs(rename, "--rename", "OLD=NEW")),
     )
+
+
+def one_or_several(paths: list[Path] | None) -> Path | list[Path] | None:
+    return None if not paths else paths if len(paths) > 1 else paths[0]
 
 
 def missing_image_options(
@@ -43,7 +50,10 @@ def _names(words: list[str] | None) -> list[str] | None:
         return None
     from mmikl.annotations.naming import given_names
 
-    return list(given_names(words))
+    scoped = [word.rpartition(":") for word in words]
+    if not any(colon for _, colon, _ in scoped) or Path(words[0]).is_file():
+        return list(given_names(words))
+    return [file + colon + ",".join(given_names([name])) for file, colon, name in scoped]
 
 
 def _size(text: str | None) -> tuple[int, int] | None:

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterable
-from itertools import takewhile
+from contextlib import suppress
+from itertools import pairwise, takewhile
+from pathlib import Path
 
 from mmikl.errors import InputError
 
@@ -14,8 +16,10 @@ _LISTS = {
     "--rename": "=",
     "--flip-pairs": ":",
 }
-# Flags that take plain words, up to the next flag, or to a path while the command still lacks one.
-_WORD_LISTS = ("--names", "--refine")
+# Flags that take names, up to the next flag or path.
+_WORD_LISTS = ("--names", "--refine", "--ignore", "--drop")
+# It takes paths up to the next flag, if the command has its own already.
+_VALIDATION = "--val"
 # Flags that take plain words, up to the next flag or config.
 _COMPARE_LISTS = ("--methods", "--seeds", "--sweep")
 
@@ -25,22 +29,46 @@ def spread_lists(arguments: Iterable[str]) -> list[str]:
     spread: list[str] = []
     flag, arguments = None, list(arguments)
     leading = list(takewhile(lambda argument: not argument.startswith("-"), arguments))
-    paths_given = len(leading) > (1 if leading[:1] in (["train"], ["convert"]) else 2)
+    paths_given = len(leading) > (1 if leading[:1] in (["train"], ["convert"], ["edit"]) else 2)
     for argument in arguments:
-        if flag and not argument.startswith("-") and _belongs(argument, flag, paths_given or spread[-1] == flag):
+        if flag and not argument.startswith("-") and _belongs(argument, flag, spread[-1] == flag, paths_given):
             spread += [argument] if spread[-1] == flag else [flag, argument]
-        else:
-            flag = argument if argument in (*_LISTS, *_WORD_LISTS, *_COMPARE_LISTS) else None
-            spread.append(argument)
+            continue
+        if flag in _WORD_LISTS and os.path.lexists(argument) and argument in _label_names(arguments):
+            raise InputError(
+                f"{argument!r} after {flag} is both a label's name and a path. For the name, write {flag} {argument}. "
+                f"For the path, write .{os.sep}{argument}."
+            )
+        flag = argument if argument in (*_LISTS, *_WORD_LISTS, *_COMPARE_LISTS, _VALIDATION) else None
+        spread.append(argument)
     return spread
 
 
-def _belongs(argument: str, flag: str, any_word: bool) -> bool:
+def _belongs(argument: str, flag: str, first: bool, paths_given: bool) -> bool:
     if flag in _LISTS:
         return _LISTS[flag] in argument
     if flag in _COMPARE_LISTS:
         return not argument.endswith(".py")
-    return any_word or not (os.sep in argument or os.path.lexists(argument))
+    if flag == _VALIDATION:
+        return first or paths_given
+    return first or (not os.path.lexists(argument) and (paths_given or os.sep not in argument or ":" in argument))
+
+
+def _label_names(arguments: list[str]) -> set[str]:
+    """Those of the model directories and label files on a command line."""
+    from mmikl.core.model_dir import MANIFEST, Manifest
+    from mmikl.formats.parsing.collecting import Hints
+    from mmikl.formats.reading import read_as_stored
+
+    names: set[str] = set()
+    for path in (Path(word) for before, word in pairwise(arguments) if before[:1] != "-" and os.path.lexists(word)):
+        with suppress(InputError):  # the command will report it
+            if (path / MANIFEST).exists():
+                names.update(Manifest.read(path).labels.names)
+            else:
+                labels = read_as_stored(path, Hints(), may_be_empty=True)
+                names.update(labels.keypoints, labels.categories)
+    return names
 
 
 def pairs(values: list[str] | None, flag: str, form: str) -> list[tuple[str, str]]:

@@ -8,12 +8,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from mmikl.cli.label_options import label_options
+from mmikl.cli.label_options import label_options, one_or_several
 from mmikl.cli.lists import pairs
 from mmikl.errors import InputError
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model directory, or a stock config with --weights.")]
 Labels = Annotated[Path, Argument(metavar="LABELS", help="A label file or folder; docs/labels.md has the formats.")]
+LabelFiles = Annotated[
+    list[Path], Argument(metavar="LABELS...", help="Label files or folders; docs/labels.md has the formats.")
+]
 Weights = Annotated[Path | None, Option(metavar="FILE", help="The checkpoint, where MODEL is a config.")]
 TrustWeights = Annotated[bool, Option("--trust-weights", help="Read a checkpoint even if that runs code from it.")]
 Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or cuda:N. By default, a GPU if there is one.")]
@@ -69,8 +72,8 @@ def step_options(
     ] = None,
     labeller_options: Annotated[list[str] | None, Option(metavar="K=V...", help="Such as cc2d.epochs=100.")] = None,
     flip: Annotated[bool, Option(" /--no-flip", show_default=False, help="Never mirror the images.")] = True,
-    val: Annotated[Path | None, Option(metavar="LABELS", help="Score on these, and hold nothing out.")] = None,
-    val_images: Annotated[Path | None, Option(metavar="DIR", help="Their images, if not under --images.")] = None,
+    val: Annotated[list[Path] | None, Option(metavar="LABELS...", help="Score on these, and hold nothing out.")] = None,
+    val_images: Annotated[list[Path] | None, Option(metavar="DIR", help="Their images, if not under --images.")] = None,
     hold_out: Annotated[float, Option(metavar="SHARE", help="The share of the images to score on.")] = 0.1,
     measure: Measure = None,
     epochs: Annotated[int | None, Option(metavar="N", help="By default, to fit the data and the device.")] = None,
@@ -87,13 +90,16 @@ def step_options(
     return locals() | dict(
         method_options=settings(method_options, "--method-options"),
         labeller_options=settings(labeller_options, "--labeller-options"),
+        val=one_or_several(val),
+        val_images=one_or_several(val_images),
         input_size=_size(input_size),
         cfg_options=settings(cfg_options, "--cfg-options"),
     )
 
 
 def later_step_options(
-    refine: Annotated[list[str] | None, Option(metavar="NAME...", help="Old labels that LABELS marks too.")] = None,
+    refine: Annotated[list[str] | None, Option(metavar="NAME...", help="Old labels to train further.")] = None,
+    refine_all: Annotated[bool, Option("--refine-all", help="Train every old label that LABELS declares.")] = False,
     unlabelled: Annotated[Path | None, Option(metavar="DIR", help="More images, with no labels.")] = None,
     boxes: Annotated[Path | None, Option(metavar="LABELS", help="The boxes of their instances.")] = None,
     predictions: Annotated[Path | None, Option(metavar="LABELS", help="Another tool's points for them.")] = None,

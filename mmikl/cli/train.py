@@ -4,7 +4,7 @@ import mmikl
 from mmikl.cli.label_options import label_options
 from mmikl.cli.options import (
     Arch,
-    Labels,
+    LabelFiles,
     Out,
     Overwrite,
     Resume,
@@ -20,7 +20,7 @@ from mmikl.cli.printing import print_step
 @taking(label_options, framing_options, step_options)
 def run(
     options: dict[str, Any],
-    labels: Labels,
+    labels: LabelFiles,
     out: Out = None,
     arch: Arch = None,
     trust_weights: TrustWeights = False,
@@ -31,8 +31,8 @@ def run(
     if out is not None:
         options |= dict(arch=arch, trust_weights=trust_weights, overwrite=overwrite, resume=resume)
         print_step(mmikl.train(labels, out, **options))
-    elif resume:
+    elif resume and len(labels) == 1:
         refuse_beside_resume(options, arch, trust_weights, overwrite)
-        print_step(mmikl.resume(labels))
+        print_step(mmikl.resume(labels[0]))
     else:
         raise mmikl.InputError("Name the new model's folder with --out.")

@@ -1,21 +1,23 @@
-"""Opens a label file together with its images. Loads no PyTorch."""
+"""Opens label files together with their images. Loads no PyTorch."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mmikl.annotations.files import IMAGE_SUFFIXES, files_below
 from mmikl.annotations.locating import Placement, place_images
+from mmikl.annotations.merging import merged
 from mmikl.annotations.naming import given_names, named, renamed, tidy, with_checked_names, with_tidy_names, without
-from mmikl.annotations.options import AnyPath, LabelOptions
+from mmikl.annotations.options import AnyPath, LabelOptions, Paths, listed
 from mmikl.annotations.records import ImageRecord, Labels
+from mmikl.annotations.scopes import options_by_file, split_scope, whole_path
 from mmikl.annotations.skeletons import are_numbers
 from mmikl.annotations.units import in_pixels
 from mmikl.annotations.values import numbers, positive
 from mmikl.core.console import note
 from mmikl.core.images import may_differ_in_size, with_checked_images
 from mmikl.errors import InputError, listing
-from mmikl.formats.parsing.collecting import Hints
+from mmikl.formats.parsing.collecting import OBJECT, Hints
 from mmikl.formats.parsing.coordinates import doubts
 from mmikl.formats.reading import no_garbage_collection, read_as_stored
 
@@ -23,29 +25,62 @@ from mmikl.formats.reading import no_garbage_collection, read_as_stored
 _SET_FILES = (".yaml", ".yml", ".data", ".names")
 
 
-def open_labels(path: AnyPath, options: LabelOptions, companion: bool = False, option: str = "--images") -> Labels:
-    """A label file whose images have all been found and checked.
+@dataclass(frozen=True)
+class Role:
+    """What some label files are to the command that reads them.
 
-    A ``companion``, such as a validation file, need not have every name that the options mention. ``option`` is the
-    one that names its images.
+    Attributes:
+        companion: Whether they go with others, as a validation file does, and may lack a name that the options mention.
+        option: The one that names their images.
+        others: The command's other label files, to which an option may be limited.
+        negatives: The classes that a file with no annotations shows none of, if it lists no class itself. Without any,
+            such a file is refused.
     """
-    placement = place_labels(path, options, companion, option)
-    labels, missing = placement.present, placement.missing
-    if missing:
-        fault = f"{path}: {len(missing)} of {len(placement.found)} images are missing: {listing(missing, 3)}."
-        if not labels.images:
-            raise InputError(f"{fault} {placement.advice(option)}")
-        if not options.skip_missing:
-            raise InputError(f"{fault} Restore them, or pass --skip-missing to go on without them.")
-        note(f"{fault} Going on without them.")
-    return measured(Placement(labels, placement.root, [True] * len(labels.images)), options)
+
+    companion: bool = False
+    option: str = "--images"
+    others: Paths | None = None
+    negatives: Sequence[str] = ()
 
 
-def open_validation(path: AnyPath, images: AnyPath | None, options: LabelOptions) -> Labels:
-    """A second label file, read with the same options as the first."""
-    reading = replace(options, images=images or options.images)
-    option = "--images or --val-images" if options.images and not images else "--val-images"
-    return true_labels(open_labels(path, reading, companion=True, option=option))
+_MAIN = Role()
+
+
+def open_labels(paths: Paths, options: LabelOptions, role: Role = _MAIN) -> Labels:
+    """The labels of one file or several, whose images have all been found and checked."""
+    files = []
+    for placement in place_files(paths, options, role):
+        labels, missing = placement.present, placement.missing
+        if missing:
+            fault = f"{labels.source}: {len(missing)} of {len(placement.found)} images are missing: "
+            fault += f"{listing(missing, 3)}."
+            if not labels.images:
+                raise InputError(f"{fault} {placement.advice(role.option)}")
+            if not options.skip_missing:
+                raise InputError(f"{fault} Restore them, or pass --skip-missing to go on without them.")
+            note(f"{fault} Going on without them.")
+        files.append(measured(Placement(labels, placement.root, [True] * len(labels.images)), options))
+    return as_one(files)
+
+
+def as_one(files: Sequence[Labels]) -> Labels:
+    """Points whose format names no subject are of the one that the other files name."""
+    subjects = {name for file in files if file.keypoints for name in file.categories} - {OBJECT}
+    if len(files) > 1 and len(subjects) == 1:
+        files = [renamed(file, {OBJECT: min(subjects)}) if OBJECT in file.categories else file for file in files]
+    with no_garbage_collection():
+        labels = merged(files)
+    for text in labels.notes:
+        note(text)
+    return labels
+
+
+def open_validation(paths: Paths, images: Paths | None, options: LabelOptions, role: Role = _MAIN) -> Labels:
+    """Further label files, read with the same options as the first ones."""
+    common = options.images if len(listed(options.images)) == 1 else None
+    option = "--images or --val-images" if common and not images else "--val-images"
+    reading = replace(options, images=images or common)
+    return true_labels(open_labels(paths, reading, replace(role, companion=True, option=option)))
 
 
 def true_labels(labels: Labels) -> Labels:
@@ -62,13 +97,21 @@ def true_labels(labels: Labels) -> Labels:
 
 
 def survey_labels(path: AnyPath, options: LabelOptions) -> tuple[Labels, list[Path]]:
-    """The labels, and the images that are missing. The others have been checked.
+    (labels,), missing = survey_files(path, options)
+    return labels, missing
+
+
+def survey_files(paths: Paths, options: LabelOptions, role: Role = _MAIN) -> tuple[list[Labels], list[Path]]:
+    """Each file's labels, and the images that are missing. The others have been checked.
 
     A missing image keeps its labels, unless their coordinates depend on a size that is not known.
     """
-    placement = place_labels(path, options)
-    report_missing(placement)
-    return measured(placement, options), placement.missing
+    files, missing = [], []
+    for placement in place_files(paths, options, role):
+        report_missing(placement)
+        files.append(measured(placement, options))
+        missing += placement.missing
+    return files, list(dict.fromkeys(missing))
 
 
 def report_missing(placement: Placement) -> None:
@@ -109,24 +152,57 @@ def boxes_among(path: Path, pictures: Labels, folder: Path) -> Labels:
     return Labels(located.source, located.images)
 
 
-def place_labels(path: AnyPath, options: LabelOptions, companion: bool = False, option: str = "--images") -> Placement:
-    """The labels under their final names, with the places of their images. Prints the reader's notes."""
-    names = given_names(options.names)
+def place_labels(path: AnyPath, options: LabelOptions) -> Placement:
+    return place_files(path, options, _MAIN)[0]
+
+
+def place_files(paths: Paths, options: LabelOptions, role: Role) -> list[Placement]:
+    """Each file's labels under their final names, with the places of their images. Prints the readers' notes."""
+    files, each = listed(paths), options_by_file(paths, options, role.others)
+    read = [_read(Path(file), own, role) for file, own in zip(files, each, strict=True)]
+    # Names are for the files that have numbers in their place. If none has, the first one says why they do not apply.
+    spare = role.companion or any(are_numbers(labels.names) for labels in read)
+    read = [
+        named(labels, () if spare and not are_numbers(labels.names) else given_names(own.names))
+        for labels, own in zip(read, each, strict=True)
+    ]
+    _check_mentioned(dict(zip(map(whole_path, files), read, strict=True)), options, role)
+    return [_placed(Path(file), labels, own, role) for file, labels, own in zip(files, read, each, strict=True)]
+
+
+def _read(path: Path, options: LabelOptions, role: Role) -> Labels:
     head_boxes = Path(options.head_boxes) if options.head_boxes else None
-    labels = read_as_stored(Path(path), Hints(options.ignore, names, options.number_repeats, head_boxes=head_boxes))
-    labels = named(with_tidy_names(labels), () if companion and not are_numbers(labels.names) else names)
+    hints = Hints(options.ignore, given_names(options.names), options.number_repeats, head_boxes=head_boxes)
+    labels = with_tidy_names(read_as_stored(path, hints, may_be_empty=bool(role.negatives)))
+    if any(image.instances for image in labels.images):
+        return labels
+    labels = replace(labels, categories=labels.categories or tuple(role.negatives))
+    shown = listing(labels.categories, 10)
+    return labels.noting(f"it has no annotations, so its {len(labels.images)} images count as showing no {shown}.")
+
+
+def _check_mentioned(files: dict[Path, Labels], options: LabelOptions, role: Role) -> None:
+    """Each name in ``--ignore`` and ``--rename`` must be in a file that it is meant for."""
+    for word in (*options.ignore, *options.rename):
+        scope, name = split_scope(word, [*files, *listed(role.others)])
+        meant = [labels for path, labels in files.items() if scope == path or not (scope or role.companion)]
+        known = list(dict.fromkeys(own for labels in meant for own in labels.keypoints + labels.categories))
+        if meant and name not in known and tidy(name) not in known:
+            sources = " + ".join(labels.source for labels in meant)
+            raise InputError(f"--ignore or --rename names {name!r}, but {sources} has {listing(known, 40)}.")
+
+
+def _placed(path: Path, labels: Labels, options: LabelOptions, role: Role) -> Placement:
     known = labels.keypoints + labels.categories
     ignore = [name if name in known else tidy(name) for name in options.ignore]
     rename = {old if old in known else tidy(old): new for old, new in options.rename.items()}
-    unknown = [name for name in (*ignore, *rename) if name not in known]
-    if unknown and not companion:
-        raise InputError(f"--ignore or --rename names {listing(unknown)}, but {path} has {listing(known, 40)}.")
     labels = without(labels, ignore) if ignore else labels
     labels = renamed(labels, rename) if rename else labels
-    placement = place_images(with_checked_names(labels), Path(options.images) if options.images else None, option)
+    folder = next(map(Path, listed(options.images)), None)
+    placement = place_images(with_checked_names(labels), folder, role.option)
     for text in placement.labels.notes:
         note(text)
-    if Path(path).is_dir() or Path(path).suffix.lower() in _SET_FILES:
+    if path.is_dir() or path.suffix.lower() in _SET_FILES:
         _report_unlisted(placement)
     return placement
 

@@ -73,7 +73,7 @@ def hold_out(labels: Labels, share: float, seed: int, fewest: int = 1) -> tuple[
         note(f"{labels.source}: {len(repeated)} images are copies of others: {listing(repeated, 3)}. {outcome}.")
     training = replace(labels, images=tuple(image for i, image in enumerate(labels.images) if i not in held))
     validation = replace(labels, images=tuple(labels.images[i] for i in sorted(held)))
-    return training, validation if validation.labelled_names else None
+    return (training, validation) if validation.labelled_names else (labels, None)
 
 
 def few_shots(labels: Labels, shots: int, seed: int) -> tuple[Labels, Labels]:

@@ -1,5 +1,6 @@
 """Decides which boxes a detector can use."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
@@ -26,8 +27,11 @@ def has_boxes(labels: Labels) -> bool:
     return not labels.keypoints and any(instance.box for _, instance in labels.instances())
 
 
-def usable_boxes(labels: Labels) -> Labels:
-    """The boxes that have an area in their image, clipped to it. Every image stays."""
+def usable_boxes(labels: Labels, negatives: Collection[str] = ()) -> Labels:
+    """The boxes that have an area in their image, clipped to it. Every image stays.
+
+    A class with no box is left out, unless it is among ``negatives``.
+    """
     lost, clipped, images = [], [], []
     for image in labels.images:
         kept = []
@@ -45,10 +49,11 @@ def usable_boxes(labels: Labels) -> Labels:
     if clipped:
         note(f"{labels.source}: clipping {len(clipped)} boxes that reach outside their image: {listing(clipped, 3)}.")
     labels = replace(labels, images=tuple(images), keypoints=(), skeleton=())
-    if not labels.labelled_names:
+    kept = {*labels.labelled_names, *negatives}
+    if not kept:
         raise InputError(f"{labels.source} has no usable box.")
     if empty := [image.name for image in images if not image.instances]:
         note(f"{labels.source}: {len(empty)} images have no box, and count as showing no object: {listing(empty, 3)}.")
-    if unused := [name for name in labels.categories if name not in labels.labelled_names]:
+    if unused := [name for name in labels.categories if name not in kept]:
         note(f"{labels.source} lists {listing(unused)} but has no such box, so they are left out.")
-    return labels.in_categories(labels.labelled_names)
+    return labels.in_categories([name for name in labels.categories if name in kept])

@@ -29,7 +29,7 @@ class BoxDataset(BaseDetDataset):
 
     def load_data_list(self) -> list[dict[str, Any]]:
         index = {name: position for position, name in enumerate(self.metainfo["classes"])}
-        labels = read_labels(Path(self.ann_file), boxes_only=True)
+        labels = read_labels(Path(self.ann_file), boxes_only=True, may_be_empty=True)
         faulty = [i.origin for _, i in labels.instances() if i.category not in index or i.box is None]
         if faulty:
             raise InputError(f"{self.ann_file}: {listing(faulty)} has no box, or a class that the metainfo lacks.")

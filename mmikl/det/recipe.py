@@ -36,6 +36,10 @@ _MOST_IN_MEMORY = 400
 
 
 def recipe(given: Situation) -> Recipe:
+    return given.filling(_recipe(given), "mmikl.FillBoxes")
+
+
+def _recipe(given: Situation) -> Recipe:
     """Training time grows with the square root of the data."""
     on_gpu, images = given.device.type == "cuda", given.data.train.images
     epochs = min(max(round((400 if on_gpu else 110) / math.sqrt(len(images))), 6), 100)

@@ -9,7 +9,9 @@ from mmikl.core.model_dir import Model
 from mmikl.det import configs, presets, scoring, shapes
 from mmikl.det.boxes import has_boxes, usable_boxes
 from mmikl.det.branched import own_branch
-from mmikl.det.inference import draw_boxes, predict_boxes
+from mmikl.det.editing import EDITING
+from mmikl.det.examination import BoxExamination
+from mmikl.det.inference import BoxPredictor, draw_boxes, predict_boxes
 from mmikl.det.recipe import recipe, unused_parts
 from mmikl.det.stock import stock_manifest
 from mmikl.det.survey import survey
@@ -61,10 +63,28 @@ def detection() -> Task:
         branched_type="mmikl.BranchedDetector",
         own_branch=own_branch,
     )
-    data = DataPart(has_boxes, _usable, _regions, lambda labels, _: len(labels.images), survey=survey)
+    data = DataPart(
+        has_boxes,
+        _usable,
+        _regions,
+        sample_count=lambda labels, _: len(labels.images),
+        survey=survey,
+        usable_with_negatives=usable_boxes,
+    )
     measures = scoring.score_boxes, lambda _, measure: scoring.check_measure(measure), scoring.box_agreement
-    evaluation = EvaluationPart(predict_boxes, *measures, draw_boxes, _snippet)
-    return Task("det", "class", "classes", architecture, data, evaluation, find_boxes=predict_boxes, demo=_demo)
+    evaluation = EvaluationPart(predict_boxes, *measures, draw_boxes, _snippet, examine=BoxExamination)
+    return Task(
+        "det",
+        "class",
+        "classes",
+        architecture,
+        data,
+        evaluation,
+        find_boxes=predict_boxes,
+        demo=_demo,
+        predictor=BoxPredictor,
+        editing=EDITING,
+    )
 
 
 def _abilities(config: ConfigData) -> tuple[str, ...]:

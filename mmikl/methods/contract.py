@@ -16,6 +16,8 @@ from torch.utils.data import DataLoader
 from typing_extensions import TypeVar
 
 from mmikl.annotations.records import Labels
+from mmikl.core.growth import RowNames
+from mmikl.core.label_edit import LabelEdit
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Model
 from mmikl.core.scores import Scores
@@ -31,8 +33,8 @@ Findings = dict[str, Scores]
 class Method(Generic[Ours, Theirs]):
     """One way to protect old labels during a step. A step takes a list of them, and every moment is optional.
 
-    A method never steps the model's optimiser and knows no data set. ``prepare`` and ``finish`` run in every
-    process, each on its own shard of the data, so their results must be reduced or broadcast.
+    A method never steps the model's optimiser and knows no data set. ``prepare``, ``before_epoch`` and ``finish``
+    run in every process, each on its own shard of the data, so their results must be reduced or broadcast.
     """
 
     #: The task that the method serves, or None for any.
@@ -64,6 +66,9 @@ class Method(Generic[Ours, Theirs]):
     def prepare(self, step: Step[Theirs]) -> None:
         """Called before the first iteration, with the old weights in place. A resumed run skips it."""
 
+    def before_epoch(self, step: Step[Theirs], epoch: int, epochs: int) -> None:
+        """Called before each of the main loop's ``epochs``, with the number of those that are done."""
+
     def targets(self, batch: Batch, teacher: Callable[[], Outputs[Theirs]]) -> Batch:
         """Add pseudo-labels before the task's loss is taken."""
         return batch
@@ -91,6 +96,13 @@ class Method(Generic[Ours, Theirs]):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restore a state: the previous step's before ``prepare``, or this step's on a resume."""
+
+    @classmethod
+    def edited_state(
+        cls, state: dict[str, Any], labels: LabelSpace, edit: LabelEdit, row_names: Callable[[Sequence[str]], RowNames]
+    ) -> dict[str, Any]:
+        """A model directory's state once `mmikl edit` has changed its ``labels``. Override it if it depends on them."""
+        return state
 
     def preparation_epochs(self, epochs: int) -> int:
         """How many of a step's ``epochs`` go to ``prepare``."""

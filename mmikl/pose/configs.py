@@ -77,7 +77,8 @@ def _grown_model(base: ConfigData, labels: LabelSpace, flip: bool) -> ConfigData
 
 def flips(labels: LabelSpace, refined: Sequence[str]) -> bool:
     """Whether a step's images are still fully labelled in a mirror, as far as the names tell."""
-    return labels.can_flip(labels.new or labels.old) and all(map(labels.knows_mirror_of, refined))
+    whole = labels.can_flip(labels.new or labels.old) or (refined and labels.can_flip([*refined, *labels.new]))
+    return bool(whole) and all(map(labels.knows_mirror_of, refined))
 
 
 def _with_new_layers(base: ConfigData, step: ConfigData) -> ConfigData:
@@ -93,7 +94,7 @@ def step_config(draft: Draft) -> ConfigData:
     model: ConfigData = _grown_model(base, labels, flip) | dict(type="mmikl.IncrementalPoseEstimator", step=step)
     model["head"] |= adapter_for(model["head"]).training_loss()
     dataset = dict(type="mmikl.KeypointDataset", metainfo=to_metainfo(labels))
-    trained = dataset | dict(ann_file=str(draft.train))
+    trained: ConfigData = dataset | dict(ann_file=str(draft.train))
     *steps, pack = caching_pixels(_train_pipeline(base, flip, data.traits["whole_images"]))
     if any(image.model_labelled for image in data.train.images) or (
         data.labelling and data.labelling.unlabelled.images

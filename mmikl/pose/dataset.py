@@ -1,6 +1,6 @@
 """A data set in which names, not positions, tie a file to the model's channels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +56,17 @@ class KeypointDataset(BaseCocoStyleDataset):
 
     def __init__(self, *arguments: Any, predicted_weight: float = 1.0, **options: Any) -> None:
         self.predicted_weight = predicted_weight
+        #: By a sample's index, (K, 3): points that a model has marked during training, and whether each counts.
+        self.filled: Mapping[int, np.ndarray] = {}
         super().__init__(*arguments, **options)
+
+    def get_data_info(self, idx: int) -> dict[str, Any]:
+        info = super().get_data_info(idx)
+        if idx in self.filled:
+            taken = self.filled[idx][:, 2] > 0
+            info["keypoints"][0, taken], info["keypoints_visible"][0, taken] = self.filled[idx][taken, :2], 1
+            info["label_weights"][taken] = self.predicted_weight * info["label_weights"].max()
+        return info
 
     @classmethod
     def _load_metainfo(cls, metainfo: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -74,11 +84,13 @@ class KeypointDataset(BaseCocoStyleDataset):
         samples: list[dict[str, Any]] = []
         weights = label_weights(labels, names, self.predicted_weight)
         for image_id, image in enumerate(labels.images):
+            searched = np.array([image.was_searched_for(name) for name in names])
             for instance in image.instances:
                 if instance.box is None and image.size is None:
                     raise InputError(f"{self.ann_file}, {instance.origin} has no box, and its image no size.")
                 place = dict(id=len(samples), img_id=image_id, img_path=str(Path(self.data_prefix["img"], image.path)))
-                samples.append(sample_info(image, instance, names) | place | dict(label_weights=weights[len(samples)]))
+                marks = dict(label_weights=weights[len(samples)], searched=searched)
+                samples.append(sample_info(image, instance, names) | place | marks)
         return samples
 
 

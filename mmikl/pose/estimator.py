@@ -94,5 +94,5 @@ class IncrementalPoseEstimator(IncrementalModel, TopdownPoseEstimator):
     def output_vector(self, network: Any, batch: Batch) -> Tensor:
         return flattened(self.teacher_pass(network, batch).head)
 
-    def task_losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
+    def task_losses(self, outputs: Outputs[Any], batch: Batch) -> dict[str, Tensor]:
         return {"loss_kpt": self.adapter.task_loss(self.head, outputs, batch)}

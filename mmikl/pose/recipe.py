@@ -28,6 +28,10 @@ _SURE = 0.3
 
 
 def recipe(given: Situation) -> Recipe:
+    return given.filling(_recipe(given), "mmikl.FillKeypoints")
+
+
+def _recipe(given: Situation) -> Recipe:
     """Training time grows with the square root of the data: a small set needs more epochs, a large one more updates."""
     samples, on_gpu = sum(1 for _ in given.data.train.instances()), given.device.type == "cuda"
     epochs = min(max(round((1200 if on_gpu else 260) / math.sqrt(samples)), 10), 200)

@@ -10,8 +10,9 @@ from mmikl.core.point_scoring import keypoint_agreement, score_keypoints
 from mmikl.methods.student import Ability
 from mmikl.pose import configs, figures, presets
 from mmikl.pose.drawing import draw_keypoints
+from mmikl.pose.editing import EDITING
 from mmikl.pose.framing import subject_classes
-from mmikl.pose.inference import predict_keypoints
+from mmikl.pose.inference import KeypointPredictor, predict_keypoints
 from mmikl.pose.instances import regions, traits, usable_instances
 from mmikl.pose.lowshot.chain import chosen_labellers, run_labellers
 from mmikl.pose.onnx_export import to_onnx
@@ -73,7 +74,18 @@ def keypoints() -> Task:
     )
     scoring = score_keypoints, check_point_measure, keypoint_agreement
     evaluation = EvaluationPart(predict_keypoints, *scoring, draw_keypoints, _snippet)
-    return Task("pose", "keypoint", "keypoints", architecture, data, evaluation, to_onnx=to_onnx, demo=_demo)
+    return Task(
+        "pose",
+        "keypoint",
+        "keypoints",
+        architecture,
+        data,
+        evaluation,
+        to_onnx=to_onnx,
+        demo=_demo,
+        predictor=KeypointPredictor,
+        editing=EDITING,
+    )
 
 
 def _abilities(config: ConfigData) -> tuple[str, ...]:

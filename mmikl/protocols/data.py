@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mmikl.annotations.options import LabelOptions
+from mmikl.annotations.options import LabelOptions, listed
 from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.core.kinship import copies, report_shared
 from mmikl.core.label_files import open_labels
 from mmikl.core.splits import cropped, group_names, split_steps
 from mmikl.errors import InputError, listing
-
-_PATHS = ("labels", "images", "head_boxes")
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,9 @@ def _open(settings: Mapping[str, Any], split: str, source: Any) -> Labels:
     if not isinstance(source, Mapping) or "labels" not in source:
         raise InputError(f"protocol.{split} needs dict(labels=FILE).")
     root = Path(settings.get("root", ""))
-    options = {**source, **{key: root / source[key] for key in _PATHS if source.get(key) is not None}}
+    options = {**source, **{key: [root / path for path in listed(source.get(key))] for key in ("labels", "images")}}
+    if source.get("head_boxes") is not None:
+        options["head_boxes"] = root / source["head_boxes"]
     return open_labels(options.pop("labels"), LabelOptions.of(options))
 
 

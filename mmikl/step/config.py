@@ -38,8 +38,8 @@ def step_config(task: Task, given: Situation, recipe: Recipe, work: Path) -> Con
     if old:
         branch = dict(branch=task.architecture.origin) if old.manifest.branched else {}
         step["teacher"] = dict(config=str(old.config), weights=str(old.weights), trusted=old.trusted, **branch)
-    if refined := [name for name in data.train.labelled_names if name in data.refined]:
-        step["refined"] = refined
+    if data.refined:
+        step["refined"] = list(data.refined)
     if recipe.photos:
         step["photos"] = dict(ann_file=str(work / PHOTOS))
     base = able_to_load(given.base, (*data.train.images, *recipe.joining, *(data.val.images if data.val else ())))

@@ -91,6 +91,11 @@ class IncrementalStepHook(Hook):
         runner.optim_wrapper.optimizer.register_step_pre_hook(before_update)
         runner.optim_wrapper.optimizer.register_step_post_hook(after_update)
 
+    def before_train_epoch(self, runner: Runner) -> None:
+        step: Step = bare_model(runner).step
+        for method in step.methods:
+            method.before_epoch(step, runner.epoch, runner.max_epochs)
+
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         # Here and not in after_train, so that the last checkpoint holds the finished weights.
         if self.is_last_train_iter(runner):

@@ -8,7 +8,7 @@ from pathlib import Path
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.core.console import collected_notes, note
 from mmikl.core.label_edit import LabelEdit
-from mmikl.core.label_files import open_validation
+from mmikl.core.label_files import Role, open_validation
 from mmikl.core.model_dir import MERGED, Model
 from mmikl.core.splits import hold_out
 from mmikl.errors import InputError, listing
@@ -65,7 +65,7 @@ def plan_merge(first: Model, donors: Sequence[Donor], options: StepOptions, work
 
 def _regions(task: Task, first: Model, val: Labels | None, options: StepOptions, framing: Framing) -> Labels:
     """Where the models should look, in the images that are not for validation."""
-    unlabelled = open_unlabelled(options)
+    unlabelled = open_unlabelled(options, Role(True, "--unlabelled"))
     assert unlabelled is not None
     taken = {image.path.resolve() for image in val.images} if val else set()
     images = tuple(image for image in unlabelled.images.images if image.path.resolve() not in taken)

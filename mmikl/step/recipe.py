@@ -35,7 +35,7 @@ def situation(origin: Origin, data: StepData, options: StepOptions) -> Situation
     if branched and not given.has(Lock):
         raise InputError(
             f"The model was made by lock and has several branches, so it goes on with lock only. {given.method} needs "
-            "a stock model, such as the one that was locked."
+            "a stock model, which `mmikl merge MODEL --unlabelled DIR --out NEW` makes of it."
         )
     if given.has(Lock) and old and base != own:
         raise InputError("--input-size would change the old outputs, which lock never does. Leave it out.")

@@ -6,10 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mmikl.annotations.options import AnyPath
+from mmikl.annotations.options import Paths, listed
 from mmikl.core.config_text import config_text
 from mmikl.core.console import collected_notes
-from mmikl.core.label_files import open_labels
 from mmikl.core.model_dir import Model, work_dir
 from mmikl.errors import InputError
 from mmikl.labelling.correction import MODEL_LABELS
@@ -19,7 +18,7 @@ from mmikl.step.config import TRAIN_LABELS, VAL_LABELS
 from mmikl.step.origin import Start
 from mmikl.step.plan import Plan, plan_step
 from mmikl.step.publish import ModelDirectory, destination, run_plan
-from mmikl.step.sources import with_companions
+from mmikl.step.sources import open_sources
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.options import StepOptions
 
@@ -41,7 +40,7 @@ def run_request(step: Mapping[str, Any], out: Path, overwrite: bool, resume: boo
 
 def _refuse_rewritten_files(step: Mapping[str, Any], work: Path) -> None:
     rewritten = {work / name for name in (TRAIN_LABELS, VAL_LABELS, *([MODEL_LABELS] if "unlabelled" in step else []))}
-    for path in (step[key] for key in _LABEL_FILES if key in step):
+    for path in (path for key in _LABEL_FILES for path in listed(step.get(key))):
         if Path(path).resolve() in rewritten:
             raise InputError(f"This run would write over {path}. Copy it elsewhere, or choose another --out.")
 
@@ -56,10 +55,14 @@ def portable(step: Mapping[str, Any]) -> dict[str, Any]:
     }
     if "labels" not in given:
         raise InputError("A step needs its labels: step = dict(labels=FILE, ...).")
-    files = [key for key in (*_PATHS, "arch") if isinstance(given.get(key), str) and Path(given[key]).exists()]
-    return given | {
-        key: str(Path(given[key]).absolute()) for key in files if key != "arch" or given[key].endswith(".py")
-    }
+    configs = ["arch"] if str(given.get("arch")).endswith(".py") else []
+    return given | {key: _whole(given[key]) for key in (*_PATHS, *configs) if key in given}
+
+
+def _whole(paths: Paths) -> str | list[str]:
+    """A path that leads nowhere stays as it was typed, for the message that says so."""
+    whole = [str(Path(path).absolute()) if Path(path).exists() else os.fspath(path) for path in listed(paths)]
+    return whole[0] if len(whole) == 1 else whole
 
 
 def open_request(step: Mapping[str, Any]) -> tuple[Start, StepOptions]:
@@ -71,5 +74,5 @@ def open_request(step: Mapping[str, Any]) -> tuple[Start, StepOptions]:
     return open_model(step["model"], step.get("weights"), options.trust_weights), options
 
 
-def plan_request(start: Start, labels: AnyPath, options: StepOptions, work: Path) -> Plan:
-    return plan_step(start, with_companions(open_labels(labels, options.for_training_file), options), options, work)
+def plan_request(start: Start, labels: Paths, options: StepOptions, work: Path) -> Plan:
+    return plan_step(start, open_sources(labels, start if isinstance(start, Model) else None, options), options, work)

@@ -1,6 +1,6 @@
 """The part of a task that knows its labels, and the data of one step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,6 +52,12 @@ class StepData:
         """The old labels that some of the images were searched for."""
         return tuple(name for name in self.train.names if name in self.space.old)
 
+    @property
+    def partly_searched(self) -> tuple[str, ...]:
+        """The new labels that some of the labelled images were not searched for."""
+        sets = {image.searched for image in self.train.images if image.searched}
+        return tuple(name for name in self.space.new if any(name not in searched for searched in sets))
+
 
 @dataclass(frozen=True)
 class Labellers:
@@ -76,3 +82,5 @@ class DataPart:
     #: What the old model makes of a step's images, to tell the user before training. It may refuse them.
     survey: Callable[[Model, Labels, Framing], list[str]] = lambda old, labels, framing: []
     labellers: Labellers | None = None
+    #: As ``usable``, but it keeps these labels although nothing is marked as one. None if absence teaches nothing.
+    usable_with_negatives: Callable[[Labels, Collection[str]], Labels] | None = None

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mmikl.annotations.options import AnyPath, LabelOptions
+from mmikl.annotations.options import AnyPath, LabelOptions, Paths
 from mmikl.errors import InputError
 from mmikl.networks.precision import PRECISIONS
 
@@ -34,8 +34,8 @@ class StepOptions(FramingOptions):
     predictions: AnyPath | None = None
     rounds: int = 1
     flip: bool = True
-    val: AnyPath | None = None
-    val_images: AnyPath | None = None
+    val: Paths | None = None
+    val_images: Paths | None = None
     hold_out: float = 0.1
     measure: str | None = None
     epochs: int | None = None
@@ -52,6 +52,7 @@ class StepOptions(FramingOptions):
     seed: int = 0
     device: str | None = None
     cfg_options: Mapping[str, Any] = field(default_factory=dict)
+    refine_all: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.refine, str):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from mmikl.annotations.records import ImageRecord
 from mmikl.core.model_dir import Model
+from mmikl.errors import listing
 from mmikl.networks import measures
 from mmikl.registry import METHODS, type_name
 from mmikl.tasks.data import StepData
@@ -96,6 +97,16 @@ class Situation:
         """The most images that any step of the old model has learned from. A stock model's are unknown, so many."""
         history = self.old.manifest.history if self.old else ()
         return max((record.settings.get("images", math.inf) for record in history), default=0)
+
+    def filling(self, recipe: Recipe, part: str) -> Recipe:
+        """The default method's recipe, with this part first if the label files leave gaps for the student to fill."""
+        if not self.data.partly_searched or self.options.method not in (None, "keep"):
+            return recipe
+        reason = (
+            f"Some images were not searched for {listing(self.data.partly_searched)}. There the student marks "
+            "those labels itself, once it is good enough."
+        )
+        return replace(recipe, parts=[dict(type=part), *recipe.parts], reasons={**recipe.reasons, "gaps": reason})
 
     def measured_rate(self, inputs: Tensor, batch_norm: str, most: float) -> tuple[float, str]:
         """The learning rate that the old model stands, up to ``most``, and the reason for it."""

@@ -1,7 +1,7 @@
 """A kind of model, in three parts by who calls them, so that nothing above it asks which kind it has."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,13 @@ import torch
 
 from mmikl.annotations.records import Labels
 from mmikl.core.model_dir import Model
+from mmikl.core.thresholds import Threshold
 from mmikl.registry import TASKS
 from mmikl.tasks.architecture import ArchitecturePart
-from mmikl.tasks.data import DataPart
+from mmikl.tasks.data import DataPart, Framing
+from mmikl.tasks.editing import EditingPart
 from mmikl.tasks.evaluation import EvaluationPart
+from mmikl.tasks.prediction import Predictor
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Task:
     architecture: ArchitecturePart
     data: DataPart
     evaluation: EvaluationPart
+    #: Loads a model to mark a stream of pictures.
+    predictor: Callable[[Model, Framing, Threshold | None], Predictor] = field(kw_only=True)
     #: If its labels fit another task too: the ``--arch`` and ``--method`` names that ask for this one.
     requested_by: Collection[str] = ()
     #: Finds the subjects of a keypoint model, as ``--detector``.
@@ -45,6 +50,7 @@ class Task:
     to_onnx: Callable[[Model], tuple[bytes, float]] | None = None
     #: Draws a small data set into a folder.
     demo: Callable[[Path], Demo] | None = None
+    editing: EditingPart = field(kw_only=True)
 
 
 def all_tasks() -> dict[str, Task]:

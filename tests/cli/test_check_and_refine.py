@@ -141,11 +141,16 @@ def test_convert_writes_the_given_pairs(command, edited_legs, tmp_path):
     assert "Cannot pair" in command("convert", labels, "--flip-pairs", "1:9", "--out", tmp_path / "out.json").err
 
 
-def test_a_refined_name_may_be_that_of_a_folder(tmp_path, monkeypatch):
+def test_a_refined_name_may_be_that_of_a_folder(shapes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "pallet").mkdir()
-    assert spread_lists(["add", "v2", "x.json", "--refine", "a", "pallet"])[-2:] == ["--refine", "pallet"]
+    for folder in ("ring", "pallet"):
+        (tmp_path / folder).mkdir()
+    words = ["add", "v2", str(shapes.new), "--refine"]
+    assert spread_lists([*words, "ring", "cross"])[-4:] == ["--refine", "ring", "--refine", "cross"]
+    assert spread_lists([*words, "cross", "pallet"])[-2:] == ["cross", "pallet"]
     assert spread_lists(["add", "v2", "--refine", "a", "pallet"])[-2:] == ["a", "pallet"]
+    with pytest.raises(mmikl.InputError, match="both a label's name and a path"):
+        spread_lists([*words, "cross", "ring"])
 
 
 def test_a_detector_needs_no_scope_and_may_be_trusted(first, detector, figures, tmp_path):

@@ -12,9 +12,8 @@ from torch import Tensor
 
 from mmikl.core.console import track
 from mmikl.det.distances import centred_logit_error
-from mmikl.det.methods.pseudo import Pseudo
+from mmikl.det.methods.pseudo import Pseudo, in_batch, in_file, placing
 from mmikl.det.passes import box_head_outputs, box_head_stages
-from mmikl.errors import InputError
 from mmikl.methods import Batch, Context, Outputs, Step
 from mmikl.registry import METHODS
 
@@ -24,18 +23,11 @@ _NOTED, _DISTILLED = 128, 32
 class _Note(NamedTuple):
     """In pixels of the image file: n detections, and m proposals with the logits (m, stages, K + 1) that they got."""
 
-    boxes: Tensor
+    bboxes: Tensor
     scores: Tensor
     labels: Tensor
     proposals: Tensor
     logits: Tensor
-
-
-def _placing(sample: Any) -> np.ndarray:
-    """The matrix that takes the file's pixels to the batch's."""
-    if "homography_matrix" not in sample:
-        raise InputError("Recall needs 'homography_matrix' among the meta_keys of the pipeline's PackDetInputs.")
-    return sample.homography_matrix
 
 
 def _logits(network: Any, features: tuple[Tensor, ...], boxes: list[Tensor]) -> Tensor:
@@ -73,6 +65,9 @@ class Recall(Pseudo):
         self.low, self.weight = min(float(doubt), self.high), float(weight)
         self._notes: dict[Any, _Note] = {}
 
+    def _distils(self, step: Step[Any]) -> bool:
+        return bool(self.weight and box_head_stages(step.model) and set(step.labels.old) - set(step.refined))
+
     def prepare(self, step: Step) -> None:
         notes: dict[Any, _Note] = {}
         for batch in track(step.batches(), "Noting what the old model sees", len(step.dataloader)):
@@ -80,10 +75,10 @@ class Recall(Pseudo):
         self._notes = {key: note for shard in dist.all_gather_object(notes) for key, note in shard.items()}
 
     @torch.no_grad()
-    def _observed(self, step: Step, batch: Batch) -> dict[Any, _Note]:
+    def _observed(self, step: Step[Any], batch: Batch) -> dict[Any, _Note]:
         teacher = step.teacher_outputs(batch)
         proposals, logits = [torch.empty(0, 4)] * len(batch.samples), [torch.empty(0)] * len(batch.samples)
-        if box_head_stages(step.teacher):
+        if self._distils(step):
             proposals = [found.bboxes[:_NOTED].float() for found in teacher.head.proposals]
             every = _logits(step.teacher, teacher.features, proposals)
             if "flip" in batch.samples[0]:  # one side's quirks would be noise to a student that sees both
@@ -92,29 +87,24 @@ class Recall(Pseudo):
             logits = list(every.half().cpu().split([len(each) for each in proposals]))
         notes = {}
         for sample, found, best, own in zip(batch.samples, teacher.head.detections, proposals, logits, strict=True):
-            found, back = found[found.scores > self.low].cpu(), np.linalg.inv(_placing(sample))
-            boxes, best = (bbox_project(each.float().cpu(), back) for each in (found.bboxes, best))
-            notes[sample.img_id] = _Note(boxes, found.scores.float(), found.labels, best, own.clone())
+            found = in_file(found[found.scores > self.low], sample)
+            best = bbox_project(best.float().cpu(), np.linalg.inv(placing(sample)))
+            notes[sample.img_id] = _Note(found.bboxes, found.scores, found.labels, best, own.clone())
         return notes
 
     def detections(self, batch: Batch, teacher: Callable[[], Outputs]) -> list[InstanceData]:
-        found = []
-        for sample in batch.samples:
-            note = self._notes[sample.img_id]
-            boxes = bbox_project(note.boxes, _placing(sample), sample.img_shape)
-            seen = InstanceData(bboxes=boxes, scores=note.scores, labels=note.labels)
-            found.append(seen[(boxes[:, 2:] > boxes[:, :2]).all(1)].to(batch.inputs.device))
-        return found
+        notes = [self._notes[sample.img_id] for sample in batch.samples]
+        return [in_batch(note, each).to(batch.inputs.device) for note, each in zip(notes, batch.samples, strict=True)]
 
     def losses(self, context: Context) -> dict[str, Tensor]:
         model, device = context.step.model, context.batch.inputs.device
-        if not self.weight or not box_head_stages(model):
+        if not self._distils(context.step):
             return {}
         boxes, logits = [], []
         for sample in context.batch.samples:
             note = self._notes[sample.img_id]
             drawn = torch.randperm(len(note.proposals))[:_DISTILLED]
-            boxes.append(bbox_project(note.proposals[drawn], _placing(sample)).to(device))
+            boxes.append(bbox_project(note.proposals[drawn], placing(sample)).to(device))
             logits.append(note.logits[drawn])
         held = [*(k for k, name in enumerate(context.step.labels.old) if name not in context.step.refined), -1]
         both = _logits(model, context.student.features, boxes), torch.cat(logits).to(device).float()

@@ -105,7 +105,7 @@ class HeadAdapter(ABC):
         return (self.result(raw),)
 
     @abstractmethod
-    def task_loss(self, head: Any, outputs: Outputs, batch: Batch) -> Tensor:
+    def task_loss(self, head: Any, outputs: Outputs[Any], batch: Batch) -> Tensor:
         """The loss on the batch's labels: summed over keypoints, so that it does not shrink as the head grows."""
 
     def distance(self, head: Any, student: Any, teacher: Any) -> Tensor:

@@ -20,7 +20,7 @@ class RegressionHeadAdapter(HeadAdapter):
     def row_layers(self, head: nn.Module) -> list[str]:
         return ["fc"]
 
-    def task_loss(self, head: Any, outputs: Outputs, batch: Batch) -> Tensor:
+    def task_loss(self, head: Any, outputs: Outputs[Tensor], batch: Batch) -> Tensor:
         errors = self.distance(head, outputs.head, instance_labels(batch, "keypoint_labels"))
         return (errors * instance_labels(batch)).sum(1).mean()
 
@@ -50,7 +50,7 @@ class RLEHeadAdapter(RegressionHeadAdapter):
     def training_loss(self) -> dict[str, Any]:
         return dict(loss={**self.config.get("loss", dict(type="RLELoss")), "use_target_weight": True})
 
-    def task_loss(self, head: Any, outputs: Outputs, batch: Batch) -> Tensor:
+    def task_loss(self, head: Any, outputs: Outputs[Tensor], batch: Batch) -> Tensor:
         targets, weights = instance_labels(batch, "keypoint_labels"), instance_labels(batch)
         return head.loss_module(*outputs.head.float().split(2, 2), targets, weights[..., None])
 

@@ -1,7 +1,7 @@
 """Heads that give one heatmap per keypoint."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -78,7 +78,7 @@ class StagedHeadAdapter(HeatmapHeadAdapter):
 
     def task_loss(self, head: Any, outputs: Outputs, batch: Batch) -> Tensor:
         targets = self.targets(batch)
-        *earlier, last = (head.loss_module(maps / self.peak, *targets) for maps in outputs.raw)
+        *earlier, last = (head.loss_module(maps / self.peak, *targets) for maps in cast(list[Tensor], outputs.raw))
         return last + _EARLIER_STAGES * sum(earlier) / max(len(earlier), 1)
 
 

@@ -1,6 +1,7 @@
 """The methods for keypoints."""
 
 from mmikl.pose.methods.cpr import CPR
+from mmikl.pose.methods.fill import FillKeypoints
 from mmikl.pose.methods.follow import Follow
 from mmikl.pose.methods.gbd import GBD
 from mmikl.pose.methods.ka_net import KANet
@@ -12,4 +13,17 @@ from mmikl.pose.methods.sfd import SFD
 from mmikl.pose.methods.thaw import Thaw
 from mmikl.pose.methods.widen import Widen
 
-__all__ = ["CPR", "GBD", "KSD", "MSE", "SFD", "Follow", "KANet", "LwF", "PseudoKeypoints", "Thaw", "Widen"]
+__all__ = [
+    "CPR",
+    "GBD",
+    "KSD",
+    "MSE",
+    "SFD",
+    "FillKeypoints",
+    "Follow",
+    "KANet",
+    "LwF",
+    "PseudoKeypoints",
+    "Thaw",
+    "Widen",
+]

@@ -14,7 +14,7 @@ def channel_entropy(heatmaps: Tensor) -> Tensor:
 
 
 @METHODS.register_module()
-class CPR(Method):
+class CPR(Method[Tensor, Tensor]):
     """Cha et al., "CPR: Classifier-Projection Regularization for Continual Learning", 2021. It goes with LwF.
 
     It rewards the entropy of the outputs by ``beta``. Taking that across all keypoints at each pixel is ours.
@@ -27,7 +27,7 @@ class CPR(Method):
     def __init__(self, beta: float = 0.001) -> None:
         self.beta = float(beta)
 
-    def losses(self, context: Context) -> dict[str, Tensor]:
+    def losses(self, context: Context[Tensor, Tensor]) -> dict[str, Tensor]:
         heatmaps = context.student.head
         most = heatmaps.new_tensor(heatmaps.shape[1]).float().log()  # a constant, which keeps the term above 0
         return {"loss_cpr": self.beta * (most - channel_entropy(heatmaps))}

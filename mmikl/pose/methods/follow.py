@@ -13,7 +13,7 @@ from mmikl.registry import METHODS
 
 
 @METHODS.register_module()
-class Follow(Method):
+class Follow(Method[Tensor, Tensor]):
     """Squared error to the old model's heatmaps, on a part of each batch.
 
     What ``FreezeEarly`` has frozen, earlier in the list, runs once for both models.
@@ -40,7 +40,7 @@ class Follow(Method):
         self._shared.record(self._count, len(batch.samples))
         return batch
 
-    def losses(self, context: Context) -> dict[str, Tensor]:
+    def losses(self, context: Context[Tensor, Tensor]) -> dict[str, Tensor]:
         step, count, old = context.step, self._count, len(context.step.labels.old)
         if step.model.resting:  # nothing that the old heatmaps depend on is learning
             return {}

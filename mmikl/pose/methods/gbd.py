@@ -26,7 +26,7 @@ def balancing_weights(errors: Tensor, known: Tensor, step_sizes: Sequence[int]) 
 
 
 @METHODS.register_module()
-class GBD(Method):
+class GBD(Method[Tensor, Tensor]):
     """Dong et al., "Heterogeneous Forgetting Compensation for Class-Incremental Learning", 2023.
 
     Each (image, keypoint) pair's squared error, to its label or to the teacher's map, is weighted by how hard it is
@@ -41,7 +41,7 @@ class GBD(Method):
     def __init__(self, alpha: float = 1.0) -> None:
         self.loss = HeatmapErrorLoss(alpha)
 
-    def losses(self, context: Context) -> dict[str, Tensor]:
+    def losses(self, context: Context[Tensor, Tensor]) -> dict[str, Tensor]:
         step, student, teacher = context.step, context.student.head, context.teacher().head
         old = len(step.labels.old)
         targets, labelled = step.model.adapter.targets(context.batch)

@@ -17,7 +17,7 @@ _ALPHA_OF_EQUAL_WEIGHT = 50
 
 
 @METHODS.register_module()
-class KSD(Method):
+class KSD(Method[Tensor, Tensor]):
     """Keypoint spatial-oriented distillation. Liang et al., "Incremental Object Keypoint Learning", CVPR 2025.
 
     The loss is logged as a KL divergence where the paper has a cross-entropy; the gradient is the same.
@@ -50,7 +50,7 @@ class KSD(Method):
         # A softmax across channels does see each channel's own level.
         self.relevel = relevel and softmax != "channels"
 
-    def losses(self, context: Context) -> dict[str, Tensor]:
+    def losses(self, context: Context[Tensor, Tensor]) -> dict[str, Tensor]:
         model, student, teacher = context.step.model, context.student.head, context.teacher().head
         old_count = len(context.step.labels.old)
         unlabelled = unlabelled_keypoints(context.batch, old_count)

@@ -10,7 +10,7 @@ from mmikl.registry import METHODS
 
 
 @METHODS.register_module()
-class MSE(Method):
+class MSE(Method[Tensor, Tensor]):
     """Squared error to the old model's heatmaps. With ``alpha`` at 1, an old keypoint weighs as much as a new one."""
 
     task = "pose"
@@ -20,7 +20,7 @@ class MSE(Method):
     def __init__(self, alpha: float = 1.0) -> None:
         self.loss = HeatmapErrorLoss(alpha)
 
-    def losses(self, context: Context) -> dict[str, Tensor]:
+    def losses(self, context: Context[Tensor, Tensor]) -> dict[str, Tensor]:
         old = len(context.step.labels.old)
         unlabelled = unlabelled_keypoints(context.batch, old)
         return {"loss_mse": self.loss(context.student.head[:, :old], context.teacher().head, unlabelled)}

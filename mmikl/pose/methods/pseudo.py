@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mmikl.methods import Batch, Method, Outputs, Step
 from mmikl.methods.student import Ability
@@ -12,7 +13,7 @@ from mmikl.registry import METHODS
 
 
 @METHODS.register_module()
-class PseudoKeypoints(Method):
+class PseudoKeypoints(Method[Tensor, Tensor]):
     """The old model's confident points become ordinary labels, as in DeepLabCut's memory replay.
 
     They are predicted on each augmented batch, and a point that is labelled keeps its label.
@@ -32,7 +33,7 @@ class PseudoKeypoints(Method):
     def configure(self, step: Step) -> None:
         self.adapter, self.codec = step.model.adapter, step.model.head.decoder
 
-    def targets(self, batch: Batch, teacher: Callable[[], Outputs]) -> Batch:
+    def targets(self, batch: Batch, teacher: Callable[[], Outputs[Tensor]]) -> Batch:
         heatmaps, weights = self.adapter.targets(batch)
         heatmaps, old = heatmaps * self.adapter.peak, teacher().head
         for index, maps in enumerate((old.float() * self.adapter.peak).cpu().numpy()):

@@ -32,7 +32,7 @@ def _maps(output: Any) -> Iterator[Tensor]:
 
 
 @METHODS.register_module()
-class SFD(Method):
+class SFD(Method[Tensor, Tensor]):
     """Douillard et al., "PLOP: Learning without Forgetting for Continual Semantic Segmentation", 2021.
 
     The L2 distance between the student's and the teacher's local POD, averaged over the tapped maps and scaled by
@@ -51,10 +51,10 @@ class SFD(Method):
         stages = (name for name, _ in step.model.backbone.named_children() if _STAGE.fullmatch(name))
         return tuple(f"backbone.{name}" for name in stages) or ("backbone",)
 
-    def losses(self, context: Context) -> dict[str, Tensor]:
+    def losses(self, context: Context[Tensor, Tensor]) -> dict[str, Tensor]:
         labels, taps = context.step.labels, self.taps(context.step)
 
-        def embeddings(outputs: Outputs) -> Iterator[Tensor]:
+        def embeddings(outputs: Outputs[Tensor]) -> Iterator[Tensor]:
             return map(
                 local_pod, _maps([*(outputs.taps[name].output for name in taps), outputs.head[:, : len(labels.old)]])
             )

@@ -1,0 +1,88 @@
+"""Tells which instances of two label files are one object."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from mmikl.annotations.records import Box, Instance, Point
+
+# Formats round to whole pixels, and some count them from 1.
+_SAME_PLACE = 1.01
+_LEAST_AFFINITY = 0.5
+
+
+def alike(one: Instance | Point, other: Instance | Point) -> bool:
+    """Whether two points, or two boxes of one class, are the same mark."""
+    if isinstance(one, Point) and isinstance(other, Point):
+        return _near(one[:2], other[:2])
+    assert isinstance(one, Instance) and isinstance(other, Instance)
+    same_kind = (one.category, one.crowd) == (other.category, other.crowd)
+    return bool(same_kind and one.box and other.box and _near(one.box.corners, other.box.corners))
+
+
+def _near(one: Sequence[float], other: Sequence[float]) -> bool:
+    return all(abs(a - b) <= _SAME_PLACE for a, b in zip(one, other, strict=True))
+
+
+def joined_instance(earlier: Instance, later: Instance) -> Instance:
+    """The later one's marks, and whatever only the earlier one has."""
+    box = _drawn_box(later) or _drawn_box(earlier)
+    if box is None and (hugging := [each.box.corners for each in (earlier, later) if each.box]):
+        points = [*earlier.points.values(), *later.points.values()]
+        box = Box.around([*(corners[:2] for corners in hugging), *(corners[2:] for corners in hugging), *points])
+    return replace(
+        later,
+        category=earlier.category,
+        box=box,
+        points={**earlier.points, **later.points},
+        head_size=later.head_size or earlier.head_size,
+        mask=later.mask or earlier.mask,
+    )
+
+
+def _drawn_box(instance: Instance) -> Box | None:
+    """A box that only wraps the points says nothing of where the rest of the object is."""
+    return None if instance.hugs_points else instance.box
+
+
+def partners(old: Sequence[Instance], new: Sequence[Instance], any_category: bool) -> list[int | None]:
+    """For each of ``new``, which of ``old`` is the same subject. One that fits two equally well gets none."""
+    alone = len(old) == len(new) == 1
+    pairs = []
+    for j, later in enumerate(new):
+        fits = [_affinity(each, later, alone) if any_category or each.category == later.category else 0 for each in old]
+        best = max(fits, default=0)
+        if best >= _LEAST_AFFINITY and fits.count(best) == 1:
+            pairs.append((best, fits.index(best), j))
+    taken: dict[int, int] = {}
+    for _, i, j in sorted(pairs, reverse=True):
+        taken.setdefault(i, j)
+    places = {j: i for i, j in taken.items()}
+    return [places.get(j) for j in range(len(new))]
+
+
+def _affinity(one: Instance, other: Instance, alone: bool) -> float:
+    """From 0 to 1, by the best evidence there is: two boxes, points of one name, or points within a box."""
+    boxes = _drawn_box(one), _drawn_box(other)
+    overlap = _overlap(one.box, other.box) if one.box and other.box else 0.0
+    if overlap >= _LEAST_AFFINITY or (all(boxes) and not alone):
+        return overlap
+    if (shared := one.points.keys() & other.points.keys()) and not alone:
+        extent = Box.around([*one.points.values(), *other.points.values()])
+        gap = fmean(math.dist(one.points[name][:2], other.points[name][:2]) for name in shared)
+        return 1 - 4 * gap / max(*extent[2:], 4 * _SAME_PLACE)
+    inside = [_share_inside(each, box) for each, box in zip((other, one), boxes, strict=True) if box and each.points]
+    return max(inside, default=float(alone))
+
+
+def _overlap(one: Box, other: Box) -> float:
+    width = min(one.x + one.width, other.x + other.width) - max(one.x, other.x)
+    height = min(one.y + one.height, other.y + other.height) - max(one.y, other.y)
+    common = max(width, 0) * max(height, 0)
+    return common and common / (one.width * one.height + other.width * other.height - common)
+
+
+def _share_inside(instance: Instance, box: Box) -> float:
+    left, top, right, bottom = box.corners
+    return fmean(left <= point.x <= right and top <= point.y <= bottom for point in instance.points.values())

@@ -1,0 +1,100 @@
+"""Steps on several partly labelled files."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+from mmengine.config import Config
+
+import mmikl
+from mmikl.core.model_dir import work_dir
+from mmikl.det.shapes import OLD_SHAPES, write_shapes
+from mmikl.labelling.filling import score_for_precision, score_for_recall
+from mmikl.pose.figures import LEGS, UPPER_BODY, write_figures
+from mmikl.step.train import running
+
+QUICK = dict(device="cpu", precision="float32", hold_out=0)
+TRIALS = list(zip((0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1), (1, 1, 1, 1, 1, 0, 1, 0, 0), strict=True))
+
+
+def test_the_scores_at_which_the_student_is_trusted():
+    assert score_for_precision(TRIALS, 0.9) == 0.5  # 5 of 5, where 0.3 gives 6 of 7
+    assert score_for_precision(TRIALS, 0.85) == 0.3
+    assert score_for_precision(TRIALS[1:], 0.9) == math.inf  # four hits prove nothing
+    assert score_for_recall(TRIALS, total=8, recall=0.7) == 0.3
+    assert score_for_recall(TRIALS, total=9, recall=0.7) is None
+
+
+def test_check_counts_each_label_in_each_file(command, shapes):
+    result = command("check", shapes.new, shapes.test, "--arch", "tiny")
+    rows = {words[0]: words[1:] for words in map(str.split, result.out.splitlines()) if words}
+    counts = [
+        [each["category_id"] for each in json.loads(f.read_text())["annotations"]] for f in (shapes.new, shapes.test)
+    ]
+    new, test = counts[0].count(1), counts[1].count(3)
+    assert result.status == 0 and rows["cross"] == [str(new), str(test), str(new + test), "new"]
+    assert rows["disc"][:2] == ["-", str(counts[1].count(1))]
+    assert "Some images were not searched for 'disc', 'triangle'" in result.out
+
+
+def test_keypoints_and_boxes_together_train_nothing(command, figures, shapes, tmp_path):
+    result = command("train", figures.legs, shapes.new, "--out", tmp_path / "new")
+    assert result.status == 2 and "has keypoints and" in result.err and not list(tmp_path.iterdir())
+
+
+def marks_of(model, mark):
+    """What ``mark(method, step)`` makes of the step's filling, with the weights that the step ended on."""
+    config = Config.fromfile(work_dir(model.path) / "step.py")
+    with running(config, torch.device("cpu")) as runner:
+        runner.model.load_state_dict(torch.load(model.path / "model.pth")["state_dict"])
+        step = runner.model.step
+        step.dataloader, method = runner.train_dataloader, step.methods[0]
+        method.before_epoch(step, 4, 10)
+        resumed = type(method)()
+        resumed.load_state_dict(method.state_dict())
+        resumed.before_epoch(step, 5, 10)
+        return mark(resumed, step)
+
+
+@pytest.mark.slow
+def test_the_student_boxes_a_new_class_on_the_old_images(detector, shapes, tmp_path):
+    old, new = (
+        write_shapes(tmp_path / "0.json", 16, OLD_SHAPES, 0),
+        write_shapes(tmp_path / "1.json", 32, ("cross",), 1),
+    )
+    options = QUICK | dict(refine_all=True, epochs=5, batch_size=2, lr=1e-3)
+    site = mmikl.add(detector, [old, new], tmp_path / "site", **options)
+    assert min(mmikl.evaluate(site, shapes.test).scores.main.values()) > 80
+
+    def relabelled(method, step):
+        samples = [each for batch in step.batches() for each in method.targets(batch, None).samples]
+        return {each.img_id: each for each in samples if each.img_id < 16}
+
+    filled = marks_of(site, relabelled)
+    truth = json.loads(write_shapes(old, 16, (*OLD_SHAPES, "cross"), 0).read_text())
+    right = [
+        sorted(sample.gt_instances.labels.tolist())
+        == sorted(each["category_id"] - 1 for each in truth["annotations"] if each["image_id"] == key + 1)
+        for key, sample in filled.items()
+    ]
+    assert np.mean(right) > 0.6 and all(sample.searched.all() for sample in filled.values())
+
+
+@pytest.mark.slow
+def test_the_student_marks_new_keypoints_on_the_old_images(first, figures, tmp_path):
+    legs = write_figures(tmp_path / "legs.json", 64, LEGS, seed=1)
+    upper = write_figures(tmp_path / "upper.json", 16, UPPER_BODY, seed=0)
+    options = QUICK | dict(refine_all=True, epochs=8, batch_size=8, lr=5e-3)
+    model = mmikl.add(first, [upper, legs], tmp_path / "new", **options)
+    scores = mmikl.evaluate(model, figures.test).scores
+    assert scores.mean(UPPER_BODY) >= mmikl.evaluate(first, figures.test).scores.mean() - 5 and scores.mean(LEGS) > 80
+
+    infos = marks_of(model, lambda _, step: [step.dataloader.dataset.get_data_info(index) for index in range(16)])
+    truth = json.loads(write_figures(upper, 16, UPPER_BODY + LEGS, seed=0).read_text())["annotations"]
+    true = np.array([each["keypoints"] for each in truth]).reshape(16, -1, 3)[..., :2]
+    marked, placed = (np.concatenate([info[key] for info in infos]) for key in ("keypoints_visible", "keypoints"))
+    errors, new = np.linalg.norm(placed - true, axis=2), np.arange(true.shape[1]) >= len(UPPER_BODY)
+    assert errors[:, ~new].max() < 1e-3 and marked[:, new].sum() >= 8
+    assert np.median(errors[:, new][marked[:, new] > 0]) < 3
