@@ -4,6 +4,8 @@
 
 A method may also be `joint-N`, for N epochs; `keep-absent`, which learns only from the images that show no old class;
 `keep-absent-unlabelled`, which gets the others without labels; or have options, as in `keep:Recall.weight=0`.
+`together` trains one model on the steps' own files, and `naive` on those files concatenated, where every missing box is
+background. `replay` is the default `add` with the earlier files too. In `replay-unfilled` the student marks nothing.
 
 docs/results.md describes the sets and how DATA is laid out. Finished models in --out are reused, and an unfinished
 one is resumed.
@@ -68,7 +70,7 @@ BENCHMARKS = {
     "chess": Benchmark(*CHESS, "keep finetune pseudo ilod mma gm-pseudo gda gda-roi-head joint", joint_epochs=14),
     "chess-rtmdet": Benchmark(*CHESS, "finetune gm-pseudo", dict(arch=SMALL / "rtmdet_r18.py")),
     "voc": Benchmark(*VOC, "keep gda joint", joint_epochs=8),
-    "voc-small": Benchmark(*VOC, "keep pseudo", dict(input_size=224, epochs=4), dict(epochs=4)),
+    "voc-small": Benchmark(*VOC, "keep pseudo", dict(input_size=224, epochs=4), dict(epochs=4), joint_epochs=4),
     "cells": Benchmark(["trainval"] * 3, ["RBC", "WBC"], "test", "finetune gda", dict(epochs=4), dict(epochs=4)),
 }
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -76,6 +78,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "kamp-200": dict(method="kamp", method_options={"KSD.alpha": 200, "KANet.alpha": 200}),
     "keep-absent": {},
     "keep-absent-unlabelled": {},
+    "replay": dict(refine_all=True),
+    "replay-unfilled": dict(refine_all=True, cfg_options={"model.step.methods.0.moments": ()}),
     "labelled-only": dict(method="kamp"),
 }
 
@@ -126,7 +130,7 @@ class Run:
         images = (image for image in labels.images if image.instances and image.name not in self.hidden)
         return self.write(name, replace(labels, images=tuple(images)))
 
-    def fit(self, name: str, labels: Path, old: Path | None, options: dict[str, Any]) -> Path:
+    def fit(self, name: str, labels: Path | list[Path], old: Path | None, options: dict[str, Any]) -> Path:
         out, start = self.out / name, time.monotonic()
         if not out.exists():
             options = {"images": self.images, "seed": self.seed, "resume": True, **options}
@@ -141,6 +145,10 @@ class Run:
             train = train | dict(epochs=int(method[6:]) if method[6:] else self.benchmark.joint_epochs)
             return [self.fit(f"{method}-seed{self.seed}", self.labels("joint", splits, self.groups), None, train)]
         files = [self.labels(f"step{i}", [split], [self.groups[i]]) for i, split in enumerate(splits)]
+        if method in ("together", "naive"):
+            given = files if method == "together" else self.concatenated(files)
+            train = train | dict(epochs=self.benchmark.joint_epochs) | (dict(images=None) if method == "naive" else {})
+            return [self.fit(f"{method}-seed{self.seed}", given, None, train)]
         models = [self.fit("first", files[0], None, train | dict(seed=0))]
         base, _, changes = method.partition(":")
         options = self.benchmark.add | VARIANTS.get(base, dict(method=base))
@@ -155,8 +163,18 @@ class Run:
             if "absent" in base:
                 labels, folder = self.without_old_objects(labels, index)
                 options |= dict(unlabelled=folder) if base.endswith("unlabelled") else {}
-            models.append(self.fit(name, labels, models[-1], options))
+            earlier = files[:index] if base.startswith("replay") else []
+            models.append(self.fit(name, [*earlier, labels], models[-1], options))
         return models
+
+    def concatenated(self, files: Sequence[Path]) -> Path:
+        """One file with every entry of these. An image that two of them have is there twice, under two names."""
+        parts, images = [read_labels(file) for file in files], []
+        for file, part in zip(files, parts, strict=True):
+            folder = self.linked(file).resolve()
+            images += [replace(image, name=str(folder / image.name)) for image in part.images]
+        names = tuple(name for part in parts for name in part.categories)
+        return self.write("naive", Labels("naive", tuple(images), names))
 
     def linked(self, file: Path) -> Path:
         """A folder of links to a label file's images."""
