@@ -19,6 +19,7 @@ from mmikl.step import rounds
 SHOTS = 3
 QUICK = dict(epochs=2, batch_size=4, device="cpu", precision="float32")
 SMALL_CC2D = {"cc2d.pretrained": None, "cc2d.side": 64, "cc2d.epochs": 1}
+NO_SUCH_DINO = "Cannot load ./nowhere" if dino.is_installed() else "needs `pip"
 
 
 @pytest.fixture
@@ -263,7 +264,7 @@ def unmarked(scarce):
         (None, dict(labeller="shape+sift"), "Unknown labeller 'sift'"),
         (None, dict(labeller="file"), "go together"),
         (None, dict(labeller="cc2d", labeller_options={"cc2d.epoch": 1}), "options of cc2d are wrong"),
-        (None, dict(labeller="dino", labeller_options={"dino.model": "./nowhere"}), "Cannot load ./nowhere|needs `pip"),
+        (None, dict(labeller="dino", labeller_options={"dino.model": "./nowhere"}), NO_SUCH_DINO),
         (None, dict(unlabelled=None, rounds=2), "go with --unlabelled"),
         (lambda s: shutil.copy(s.few, "p.json"), dict(predictions="p.json"), "go together"),
     ],

@@ -6,6 +6,7 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -31,10 +32,13 @@ def test_a_stored_model_predicts_what_it_did(model):
     expected = json.loads(model.with_suffix(".json").read_text())
     found = mmikl.predict(model, model.with_suffix(".png"), device="cpu")
     assert found["categories"] == expected["categories"] and expected["annotations"]
+    # They were stored under OpenCV 5. The crop that OpenCV 4's warpAffine makes differs by up to two grey levels,
+    # which moves a peak by up to 0.1 pixels and its height by 0.0022.
+    other_crop = model.name == "pose" and cv2.__version__.startswith("4.")
+    bounds = dict(keypoints=0.15, keypoint_scores=4e-3, score=4e-3) if other_crop else {}
     for ours, theirs in zip(found["annotations"], expected["annotations"], strict=True):
         assert ours.keys() == theirs.keys()
-        # OpenCV's releases interpolate differently, which moves a flat peak by a tenth of a pixel.
-        assert all(np.allclose(ours[k], theirs[k], rtol=1e-3, atol=0.2 if k == "keypoints" else 0.02) for k in ours)
+        assert [k for k in ours if not np.allclose(ours[k], theirs[k], rtol=1e-4, atol=bounds.get(k, 1e-3))] == []
 
 
 @each_stored_model
