@@ -214,9 +214,11 @@ def test_correlation_ignores_brightness_and_what_is_not_shown():
 
 
 @pytest.mark.parametrize("crop", [16, 24, 45])
-def test_the_network_takes_any_crop_and_any_number_of_prompts(crop):
+def test_the_network_takes_any_crop_and_gives_each_prompt_its_own_values(crop):
+    torch.manual_seed(0)
     network = CgMtQ(crop, history=2)
-    assert network(torch.rand(3, 2, crop, crop), network.embedded(torch.rand(3, 7, crop, crop))).shape == (3, 7, 4)
+    values = network(255 * torch.rand(3, 2, crop, crop), network.embedded(255 * torch.rand(3, 7, crop, crop)))
+    assert values.shape == (3, 7, 4) and values.std(1).min() > 1e-3
 
 
 @given(st.integers(0, 999))

@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+from scipy.special import softmax
+from scipy.stats import entropy
 from torch import nn
 
 from mmikl.core.checkpoint import read_checkpoint
@@ -48,6 +50,21 @@ def test_the_task_loss_leaves_the_old_rows_alone(started):
         step.task_loss(step.model, next(step.batches())).backward()
         per_row = step.model.head.final_layer.weight.grad.abs().sum((1, 2, 3))
         assert (per_row > 0).tolist() == [False] * OLD + [True] * 4
+
+
+@pytest.mark.parametrize(
+    ("options", "alpha", "axes"), [({}, 100, (2, 3)), (dict(alpha=7, softmax="width"), 7, (3,))], ids=["paper", "own"]
+)
+def test_ksd_is_alpha_times_the_divergence_along_rows_and_columns_of_the_old_maps(started, options, alpha, axes):
+    with started(methods=[dict(type="KSD", map_side=None, **options)]) as step, torch.no_grad():
+        batch = next(step.batches())
+        student, teacher = step.model.student_pass(batch), step.teacher_outputs(batch)
+        student.head = torch.randn_like(student.head)
+        loss = step.methods[0].losses(Context(step, batch, student, lambda: teacher, {}))["loss_ksd"]
+    theirs, ours = teacher.head.numpy(), student.head[:, :OLD].numpy()
+    sums = [entropy(softmax(theirs, axis), softmax(ours, axis), axis=axis).sum() for axis in axes]
+    cells = 4 * 16 * 16  # like the squared error, it is a mean over the batch and the map
+    assert loss.item() == pytest.approx(alpha * sum(sums) / len(axes) / cells, rel=1e-4)
 
 
 def test_stage_one_learns_to_place_its_keypoint(started):
