@@ -12,6 +12,7 @@ from mmikl.det.branched import own_branch
 from mmikl.det.editing import EDITING
 from mmikl.det.examination import BoxExamination
 from mmikl.det.inference import BoxPredictor, draw_boxes, predict_boxes
+from mmikl.det.onnx_export import to_onnx
 from mmikl.det.recipe import recipe, unused_parts
 from mmikl.det.stock import stock_manifest
 from mmikl.det.survey import survey
@@ -81,6 +82,7 @@ def detection() -> Task:
         data,
         evaluation,
         find_boxes=predict_boxes,
+        to_onnx=to_onnx,
         demo=_demo,
         predictor=BoxPredictor,
         editing=EDITING,

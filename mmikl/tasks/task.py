@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from mmikl.annotations.records import Labels
 from mmikl.core.model_dir import Model
 from mmikl.core.thresholds import Threshold
+from mmikl.networks.onnx_files import OnnxFile
 from mmikl.registry import TASKS
 from mmikl.tasks.architecture import ArchitecturePart
 from mmikl.tasks.data import DataPart, Framing
@@ -46,8 +48,8 @@ class Task:
     requested_by: Collection[str] = ()
     #: Finds the subjects of a keypoint model, as ``--detector``.
     find_boxes: Callable[[Model, Labels, torch.device], Labels] | None = None
-    #: The contents of an ONNX file, and the largest gap between its outputs and PyTorch's.
-    to_onnx: Callable[[Model], tuple[bytes, float]] | None = None
+    #: Makes an ONNX file and checks it against PyTorch, on the image if there is one.
+    to_onnx: Callable[[Model, np.ndarray | None], OnnxFile] | None = None
     #: Draws a small data set into a folder.
     demo: Callable[[Path], Demo] | None = None
     editing: EditingPart = field(kw_only=True)
