@@ -28,7 +28,8 @@ def merged(files: Sequence[Labels]) -> Labels:
         )
     notes: list[str] = []
     images, conflicts = _same_images(files), defaultdict[tuple[int, int], list[str]](list)
-    declared = [_declared(index, files, images, notes) for index in range(len(files))]
+    marked = [set(file.labelled_names) for file in files]
+    declared = [_declared(index, files, marked, images, notes) for index in range(len(files))]
     join = _Joiner(files, declared, conflicts)
     records = tuple(map(join.image, images))
     if shared := sum(len(versions) > 1 for versions in images):
@@ -79,12 +80,13 @@ def _same_images(files: Sequence[Labels]) -> list[_Versions]:
     return images
 
 
-def _declared(index: int, files: Sequence[Labels], images: Sequence[_Versions], notes: list[str]) -> frozenset[str]:
+def _declared(
+    index: int, files: Sequence[Labels], marked: Sequence[set[str]], images: Sequence[_Versions], notes: list[str]
+) -> frozenset[str]:
     """A file's names, less those that it never marks although another file has them on its very images."""
     file = files[index]
-    marked = file.labelled_names
-    unmarked = set(file.names).difference(marked)
-    if not marked or not unmarked:
+    unmarked = set(file.names) - marked[index]
+    if not marked[index] or not unmarked:
         return frozenset(file.names)
     shown = {
         name
@@ -98,7 +100,7 @@ def _declared(index: int, files: Sequence[Labels], images: Sequence[_Versions], 
             f"{file.source} lists {listing(skipped)} and marks none, even where another file does. "
             "Its images are taken as not searched for that."
         )
-    elsewhere = {name for other in files for name in other.labelled_names} if unmarked - shown else set()
+    elsewhere = set[str]().union(*marked)
     if not file.keypoints and (absent := [name for name in file.names if name in (unmarked - shown) & elsewhere]):
         notes.append(
             f"{file.source} lists {listing(absent)} and marks none, so its images count as showing none. "
