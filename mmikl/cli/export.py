@@ -11,11 +11,19 @@ def run(
     model: Model,
     onnx: Annotated[bool, Option("--onnx", help="The format, which may be followed by FILE.")] = False,
     file: Annotated[Path | None, Argument(metavar="[FILE]", help="By default, model.onnx beside the weights.")] = None,
+    image: Annotated[Path | None, Option(metavar="FILE", help="An image of yours to check the file on.")] = None,
     weights: Weights = None,
     trust_weights: TrustWeights = False,
 ) -> None:
-    """Write a keypoint model as ONNX, and check it against PyTorch."""
+    """Write a model as ONNX, and check it against PyTorch."""
     if not onnx:
         raise mmikl.InputError("Name the format: `mmikl export MODEL --onnx [FILE]`.")
-    written = mmikl.export(model, file, weights=weights, trust_weights=trust_weights)
-    print(f"Wrote {written.path}. Under onnxruntime it agrees with PyTorch within {written.gap:.1e}.")
+    written = mmikl.export(model, file, image=image, weights=weights, trust_weights=trust_weights)
+    if written.gap is None:
+        print(
+            f"Wrote {written.path}, but it is NOT checked: the model finds nothing in the sample photo, so no box was "
+            "compared with PyTorch. Pass --image FILE, with an image that shows its classes."
+        )
+        return
+    boxes = f", on {written.boxes} box{'' if written.boxes == 1 else 'es'}" if written.boxes else ""
+    print(f"Wrote {written.path}. Under onnxruntime it agrees with PyTorch within {written.gap:.1e}{boxes}.")
