@@ -242,9 +242,12 @@ def _write(export: Export) -> Iterator[File]:
         {"id": category_ids[name], "name": name, **_layout(labels, skeletons.get(name, {}))}
         for name in labels.categories
     )
-    yield export.file, ['{"info": {}, "categories": ', *json_list(categories), ', "images": ']
-    yield export.file, json_list(_image_entry(image, image_id, labels) for image_id, image in images())
-    yield export.file, chain([', "annotations": '], json_list(annotations()), ["}\n"])
+    # In a folder, CVAT knows the file by its place and name.
+    kind = "person_keypoints" if labels.keypoints else "instances"
+    file = export.file if export.form.suffix else f"annotations/{kind}_default.json"
+    yield file, ['{"info": {}, "categories": ', *json_list(categories), ', "images": ']
+    yield file, json_list(_image_entry(image, image_id, labels) for image_id, image in images())
+    yield file, chain([', "annotations": '], json_list(annotations()), ["}\n"])
 
 
 def _image_entry(image: ImageRecord, image_id: int | None, labels: Labels) -> dict[str, Any]:
@@ -291,4 +294,4 @@ def _annotation(instance: Instance, keypoints: tuple[str, ...]) -> dict[str, Any
     return entry
 
 
-FORMAT = Format("coco", "COCO", _write, set(Part), "labels.json", ".json", needs_boxes=True)
+FORMAT = Format("coco", "COCO", _write, set(Part), "annotations/instances_default.json", ".json", needs_boxes=True)

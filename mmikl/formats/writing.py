@@ -24,7 +24,7 @@ _PARTIAL = ".part"
 
 @dataclass(frozen=True)
 class Written:
-    """``images`` is the folder that was given the images, if one was. The ``notes`` say what was changed or lost."""
+    """The ``notes`` say what was changed or lost. ``images`` is their folder, unless they keep their old places."""
 
     path: Path
     images: Path | None
@@ -100,11 +100,15 @@ def write_labels(
         if not export.contents.images:
             raise InputError(" ".join([f"{path}: no image is left to write.", *export.notes]))
         _write_files(form.write(export), draft, sync=bool(export.file))
-        for image in export.images() if save_image else ():
-            assert save_image is not None
-            target = draft / form.image_folder / image.name
-            target.parent.mkdir(parents=True, exist_ok=True)
-            save_image(image, target)
+        if not form.suffix:
+            (draft / form.image_folder).mkdir(exist_ok=True)  # CVAT wants it even if it is empty
+        if save_image:
+            for image in export.images():
+                target = draft / form.image_folder / image.name
+                target.parent.mkdir(parents=True, exist_ok=True)
+                save_image(image, target)
+        elif not export.file:
+            export.remark(f"the images are not copied, and its tools look for them in {form.image_folder or 'it'}")
         if form.suffix or into_folder:
             for made in sorted(draft.iterdir(), key=lambda each: (each.name == export.file, each.is_file())):
                 made.replace((path if into_folder else path.parent) / made.name)
@@ -112,7 +116,7 @@ def write_labels(
             draft.replace(path)
     notes = tuple(f"{path}: {text}" for text in export.notes)
     kept = replace(labels, images=tuple(export.images()), notes=notes) if keep else None
-    return Written(path, path / form.image_folder if save_image else None, notes, kept)
+    return Written(path, path / form.image_folder if save_image or not export.file else None, notes, kept)
 
 
 def _write_files(files: Iterable[File], folder: Path, sync: bool) -> None:
