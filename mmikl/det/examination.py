@@ -11,9 +11,11 @@ from mmikl.annotations.records import CONFIDENT, Labels
 from mmikl.core.bootstrap import Sample, ratio, tallied
 from mmikl.core.examination import Best, Columns, Confusion, Curve, Curves, Examination, Mistake
 from mmikl.core.scores import BOXES, PRECISION, RECALL, Scores
+from mmikl.det.mask_scoring import MASK, has_masks, mask_areas, without_bare_boxes
 from mmikl.det.matching import IGNORED, Areas, Boxes, box_areas, match
 from mmikl.det.passes import LOWEST_SCORE
 from mmikl.det.precision_recall import COCO_RECALLS, VOC07_RECALLS, average_precision, best_threshold, curve
+from mmikl.errors import InputError
 
 _MOST_POINTS_PER_CURVE = 160
 
@@ -32,19 +34,27 @@ MEASURES = {
     "AP50 (VOC07)": Measure(recalls=VOC07_RECALLS),
     "AP (COCO)": Measure(coco=True, recalls=COCO_RECALLS),
 }
+MASK_MEASURES = {MASK + name: measure._replace(areas=mask_areas) for name, measure in MEASURES.items()}
 
 
 class BoxExamination(Examination):
     """Scores each predicted class that has a true box, crowds aside, on the images that were searched for it.
 
     Precision, recall, the confusion matrix and the mistakes are those at IoU 0.5 and the class's threshold.
+    Where both sides have masks, a measure of boxes has the same measure of masks beside it.
     """
 
     def __init__(
         self, truth: Labels, predicted: Labels, measure: str | None = None, thresholds: Mapping[str, float] = {}
     ) -> None:
         self._truth, self._name = truth, measure or "AP50"
-        self._measure = MEASURES[self._name]
+        self._measure, self._of_masks = (MEASURES | MASK_MEASURES)[self._name], None
+        if self._name in MASK_MEASURES:
+            if any(each.mask is None for _, each in predicted.instances()):
+                raise InputError(f"{self._name!r} needs a model that predicts masks, and this one finds only boxes.")
+            truth = without_bare_boxes(truth)
+        elif has_masks(predicted) and has_masks(truth):
+            self._of_masks = BoxExamination(truth, predicted, MASK + self._name)
         thresholds = {name: thresholds.get(name, CONFIDENT) for name in predicted.categories}
         self._matches = matches = match(truth, predicted, thresholds, self._measure.coco, self._measure.areas)
         true = self._tally(matches.true, ~matches.crowds)
@@ -80,9 +90,18 @@ class BoxExamination(Examination):
                 precisions[row] += average_precision(found, images, totals[row], weights, self._measure.recalls)
         return {
             self._name: 100 * precisions / levels,
+            **self._weighted_masks(weights),
             PRECISION: 100 * ratio(hits, given),
             RECALL: 100 * ratio(hits, totals),
         }
+
+    def _weighted_masks(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """NaN for a class of which the labels have only boxes."""
+        if self._of_masks is None:
+            return {}
+        values, name = np.full((len(self._ranked), weights.shape[1]), np.nan), self._of_masks._name
+        values[[each in self._of_masks._ranked for each in self._ranked]] = self._of_masks._weighted(weights)[name]
+        return {name: values}
 
     def best_thresholds(self) -> dict[str, Best]:
         counts, scores = self.sample.scores.counts, self._matches.scores

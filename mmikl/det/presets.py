@@ -1,4 +1,4 @@
-"""Architectures that need no choices from the user. All are stock Faster R-CNNs."""
+"""Architectures that need no choices from the user. All are stock Faster R-CNNs, or Mask R-CNNs."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from mmikl.core.config_text import read_config, with_overrides
 from mmikl.errors import InputError
 
 _STOCK = "mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"
+_STOCK_WITH_MASKS, _WITH_MASKS = "mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py", "-masks"
 
 
 def _narrow(channels: list[int], width: int, strides: list[int], rois: int) -> dict[str, Any]:
@@ -26,6 +27,12 @@ def _narrow(channels: list[int], width: int, strides: list[int], rois: int) -> d
         "roi_head.bbox_roi_extractor.roi_layer.sampling_ratio": 2,
         "roi_head.bbox_head.in_channels": width,
         "roi_head.bbox_head.fc_out_channels": 8 * width,
+        "roi_head.mask_roi_extractor.out_channels": width,
+        "roi_head.mask_roi_extractor.featmap_strides": strides[: len(channels)],
+        "roi_head.mask_roi_extractor.roi_layer.sampling_ratio": 2,
+        "roi_head.mask_head.in_channels": width,
+        "roi_head.mask_head.conv_out_channels": width,
+        "roi_head.mask_head.num_convs": 2,
         "train_cfg.rpn_proposal.nms_pre": 4 * rois,
         "train_cfg.rpn_proposal.max_per_img": 2 * rois,
         "train_cfg.rcnn.sampler.num": rois,
@@ -53,9 +60,14 @@ _PRESETS = {"tiny": (_TINY, (128, 128)), "resnet18": (_RESNET18, (320, 320)), "r
 
 def preset(name: str | None, device: torch.device) -> dict[str, Any]:
     name = (name or ("resnet50" if device.type == "cuda" else "resnet18")).lower()
-    if name not in _PRESETS:
-        raise InputError(f"Unknown --arch {name!r}. Use {', '.join(_PRESETS)} or the path of an MMDetection config.")
-    (changes, scale), stock = _PRESETS[name], read_config(_STOCK)
+    if name.removesuffix(_WITH_MASKS) not in _PRESETS:
+        raise InputError(
+            f"Unknown --arch {name!r}. Use {', '.join(_PRESETS)} or the path of an MMDetection config. "
+            f"A name that ends in {_WITH_MASKS}, such as resnet50{_WITH_MASKS}, gives a Mask R-CNN."
+        )
+    masks, (changes, scale) = name.endswith(_WITH_MASKS), _PRESETS[name.removesuffix(_WITH_MASKS)]
+    stock = read_config(_STOCK_WITH_MASKS if masks else _STOCK)
+    changes = {key: value for key, value in changes.items() if masks or "mask_" not in key}
     pipeline = stock["test_dataloader"]["dataset"]["pipeline"]
     pipeline = [step | dict(scale=scale) if step["type"] == "Resize" else step for step in pipeline]
     model = with_overrides(stock["model"], changes)

@@ -11,18 +11,24 @@ from mmikl.core.bootstrap import Sample
 from mmikl.core.confidences import Sighting, confidence_shift
 from mmikl.core.examination import Agreement, Mistake
 from mmikl.core.scores import Scores
-from mmikl.det.examination import MEASURES, BoxExamination
+from mmikl.det.examination import MASK_MEASURES, MEASURES, BoxExamination
+from mmikl.det.mask_scoring import MASK, has_masks
 from mmikl.det.matching import SAME, overlaps
 from mmikl.errors import InputError, listing
 
 _CONFIDENT = 0.5
-_AGREEMENT = "AP50 on the old boxes"
+_AGREEMENT, _MASK_AGREEMENT = "AP50 on the old boxes", "AP50 on the old masks"
 _NOTABLE_MOVE = 0.1
 
 
-def check_measure(measure: str | None) -> None:
-    if measure not in (None, *MEASURES):
-        raise InputError(f"Unknown measure {measure!r}. For boxes there are: {listing(MEASURES)}.")
+def check_measure(measure: str | None, truth: Labels | None = None) -> None:
+    if measure not in (None, *MEASURES, *MASK_MEASURES):
+        raise InputError(
+            f"Unknown measure {measure!r}. For boxes there are: {listing(MEASURES)}. "
+            f"For masks: {listing(MASK_MEASURES)}."
+        )
+    if measure in MASK_MEASURES and truth is not None and not has_masks(truth):
+        raise InputError(f"{measure!r} needs polygons or run lengths, and {truth.source} has only boxes.")
 
 
 def score_boxes(truth: Labels, predicted: Labels, measure: str | None = None) -> Scores:
@@ -78,6 +84,9 @@ def box_agreement(before: Labels, after: Labels, thresholds: Mapping[str, float]
         name: dict(zip(headings, (value, *np.mean(confidences[name], 0).tolist()), strict=True))
         for name, value in sample.scores.main.items()
     }
+    for name, row in sample.scores.values.items():
+        if (of_masks := row.get(MASK + sample.scores.measure)) is not None:
+            values[name][_MASK_AGREEMENT] = of_masks
     scores = replace(sample.scores, measure=_AGREEMENT, values=values)
     return Agreement(
         Sample(scores, sample.seen, lambda weights: {_AGREEMENT: sample.weighted(weights)[sample.scores.measure]}),

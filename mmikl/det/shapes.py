@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from mmikl.annotations.masks import Mask
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.formats.coco import to_coco
 
@@ -27,19 +28,33 @@ def _draw(canvas: np.ndarray, shape: str, x: int, y: int, radius: int, ink: list
         cv2.rectangle(canvas, (x - 3, y - radius), (x + 3, y + radius), ink, -1)
 
 
-def write_shapes(path: Path, count: int, classes: tuple[str, ...], seed: int) -> Path:
-    """Draw scenes of every shape into ``images/`` beside the COCO file ``path``, which boxes only ``classes``."""
+def _mask(shape: str, x: int, y: int, radius: int) -> Mask:
+    alone = np.zeros((_CELL * _CELLS,) * 2, np.uint8)
+    _draw(alone, shape, x, y, radius, [255])
+    return Mask.of_pixels(alone > 127)
+
+
+def write_shapes(
+    path: Path,
+    count: int,
+    classes: tuple[str, ...],
+    seed: int,
+    masks: bool = False,
+    shown: tuple[str, ...] = OLD_SHAPES + NEW_SHAPES,
+) -> Path:
+    """Draw scenes of ``shown`` shapes into ``images/`` beside the COCO file ``path``, which labels only ``classes``."""
     rng, size, images = np.random.default_rng(seed), _CELL * _CELLS, []
     (path.parent / "images").mkdir(parents=True, exist_ok=True)
     for index in range(count):
         canvas = cv2.resize(rng.integers(195, 255, (4, 4, 3), dtype=np.uint8), (size, size))
         instances = []
         for cell in range(_CELLS**2):
-            shape, radius = str(rng.choice(OLD_SHAPES + NEW_SHAPES)), int(rng.integers(12, 23))
+            shape, radius = str(rng.choice(shown)), int(rng.integers(12, 23))
             x, y = (_CELL * np.array(divmod(cell, _CELLS)) + rng.integers(radius + 1, _CELL - radius, 2)).tolist()
             _draw(canvas, shape, x, y, radius, rng.integers(20, 130, 3).tolist())
             if shape in classes:
-                instances.append(Instance(shape, Box(x - radius, y - radius, 2 * radius + 1, 2 * radius + 1)))
+                box = Box(x - radius, y - radius, 2 * radius + 1, 2 * radius + 1)
+                instances.append(Instance(shape, box, mask=_mask(shape, x, y, radius) if masks else None))
         name = f"images/{path.stem}-{index:03}.png"
         cv2.imencode(".png", canvas)[1].tofile(path.parent / name)
         images.append(ImageRecord(name, path.parent / name, (size, size), instances=tuple(instances)))
