@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from mmdet.datasets import AspectRatioBatchSampler, BaseDetDataset
 
+from mmikl.det.mask_targets import image_masks
 from mmikl.errors import InputError, listing
 from mmikl.formats.reading import read_labels
 from mmikl.registry import DATA_SAMPLERS, DATASETS
@@ -36,6 +37,7 @@ class BoxDataset(BaseDetDataset):
         marked, labelled = labels.labelled_names, len(labels.images) - self.unlabelled
         searched = [marked if image.searched is None else image.searched for image in labels.images[:labelled]]
         masks = [np.array([name in names for name in index]) for names in (*searched, *[()] * self.unlabelled)]
+        outlines = image_masks(labels, index)
         return [
             dict(
                 img_id=image_id,
@@ -43,6 +45,7 @@ class BoxDataset(BaseDetDataset):
                 **dict(zip(("width", "height"), image.size or (), strict=False)),
                 searched=masks[image_id],
                 unlabelled=not masks[image_id].any(),  # for a pipeline whose meta_keys lack the mask
+                **(dict(masks=outlines[image_id]) if outlines else {}),
                 instances=[
                     dict(bbox=list(i.box.corners), bbox_label=index[i.category], ignore_flag=int(i.crowd))
                     for i in image.instances

@@ -1,5 +1,6 @@
 """Object detection as a task."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from mmikl.det.branched import own_branch
 from mmikl.det.editing import EDITING
 from mmikl.det.examination import BoxExamination
 from mmikl.det.inference import BoxPredictor, draw_boxes, predict_boxes
+from mmikl.det.mask_recipe import with_masks
 from mmikl.det.onnx_export import to_onnx
 from mmikl.det.recipe import recipe, unused_parts
 from mmikl.det.stock import stock_manifest
@@ -29,6 +31,7 @@ _METHODS: dict[str, list[dict[str, Any]]] = {
         dict(type="mmikl.FreezeEarly", share=0.55),
         dict(type="mmikl.Recall"),
         dict(type="mmikl.Imitate"),
+        dict(type="mmikl.ImitateMasks"),
         dict(type="mmikl.Rehearse"),
         dict(type="mmikl.Whiten"),
     ],
@@ -54,7 +57,7 @@ def detection() -> Task:
         stock_manifest=stock_manifest,
         preset=lambda name, _, device: presets.preset(name, device),
         resized=lambda config, size, _: configs.resized(config, size),
-        recipe=recipe,
+        recipe=partial(with_masks, recipe),
         step_config=configs.step_config,
         export_config=configs.export_config,
         describe=lambda _, config, __: configs.describe(config),
@@ -72,7 +75,7 @@ def detection() -> Task:
         survey=survey,
         usable_with_negatives=usable_boxes,
     )
-    measures = scoring.score_boxes, lambda _, measure: scoring.check_measure(measure), scoring.box_agreement
+    measures = scoring.score_boxes, lambda truth, measure: scoring.check_measure(measure, truth), scoring.box_agreement
     evaluation = EvaluationPart(predict_boxes, *measures, draw_boxes, _snippet, examine=BoxExamination)
     return Task(
         "det",
