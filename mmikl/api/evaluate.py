@@ -1,47 +1,35 @@
 """Scores a model on labelled images."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from mmikl.annotations.options import AnyPath
-from mmikl.core.console import note
+from mmikl.annotations.options import AnyPath, Paths, listed
+from mmikl.annotations.records import Labels
+from mmikl.core.console import collected_notes, note
+from mmikl.core.gate import Gate
 from mmikl.core.label_files import open_labels, true_labels
-from mmikl.core.label_space import LabelSpace
-from mmikl.core.scores import Scores
-from mmikl.errors import listing
+from mmikl.core.model_dir import Model
+from mmikl.core.outputs import check_result_path, write_result
+from mmikl.core.scores import Measured
+from mmikl.core.thresholds import Threshold, open_thresholds
+from mmikl.errors import InputError, listing
 from mmikl.openmmlab.devices import choose_device
+from mmikl.report.evaluation import Evaluation
+from mmikl.report.evidence import Evidence, command_words
+from mmikl.report.formats import errors_csv
+from mmikl.report.page import model_report
+from mmikl.report.verdict import verdict_on
 from mmikl.tasks.model_loading import open_framing, open_model
 from mmikl.tasks.options import FramingOptions
-from mmikl.tasks.scoring import score_model
+from mmikl.tasks.scoring import check_common_labels, inspect_predictions
 from mmikl.tasks.task import task_of
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """A model's scores, and those of the earlier model that it was set against, if any."""
-
-    labels: LabelSpace
-    scores: Scores
-    earlier: Scores | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        """What ``mmikl eval --json`` writes."""
-        scores, before = self.scores, self.earlier.main if self.earlier else {}
-
-        def entry(name: str) -> dict[str, Any]:
-            change = dict(earlier=before[name], change=scores.main[name] - before[name]) if name in before else {}
-            return dict(count=scores.counts[name], **scores.values[name], **change)
-
-        steps = [
-            dict(step=index, mean=scores.mean(names), labels={n: entry(n) for n in names if n in scores.values})
-            for index, names in enumerate(self.labels.steps)
-        ]
-        return dict(measure=scores.measure, higher_is_better=scores.higher_is_better, mean=scores.mean(), steps=steps)
 
 
 def evaluate(
     model: AnyPath,
-    labels: AnyPath,
+    labels: Paths,
     *,
     weights: AnyPath | None = None,
     against: AnyPath | None = None,
@@ -49,22 +37,88 @@ def evaluate(
     trust_weights: bool = False,
     measure: str | None = None,
     device: str | None = None,
+    max_drop: float | None = None,
+    threshold: Threshold | None = None,
+    csv: AnyPath | None = None,
+    report: AnyPath | None = None,
     **options: Any,
 ) -> Evaluation:
-    """Score each of the model's labels that the file ``labels`` has.
+    """Score each of the model's labels on those images of one label file, or several, that were searched for it.
 
     Args:
         against: An earlier model, to score on the same images.
         measure: The main measure, such as ``'PCK@0.2'``. By default it follows from the labels.
+        max_drop: The result has not ``passed`` if a label is worse than in ``against`` by more than this.
+        threshold: The confidence from which a box counts: a number, one for each class, or saved scores.
+        csv: A file for each image's errors.
+        report: A file for the verdict, the tables, the worst cases and the curves, as one HTML page.
         options: The fields of :class:`~mmikl.tasks.options.FramingOptions`.
     """
-    opened = open_model(model, weights, trust_weights)
-    earlier = open_model(against, against_weights, trust_weights) if against else None
-    settings = FramingOptions.of(options | dict(trust_weights=trust_weights))
-    framing = open_framing(settings, choose_device(device))
-    truth = task_of(opened).data.usable(true_labels(open_labels(labels, settings)), opened, framing)
-    unknown = [name for name in truth.labelled_names if name not in opened.labels.names]
-    scores = score_model(opened, truth, measure, device)
-    if unknown:
-        note(f"{truth.source}: the model has no {listing(unknown)}, so those labels are not scored.")
-    return Evaluation(opened.labels, scores, score_model(earlier, truth, scores.measure, device) if earlier else None)
+    _check_comparison(against, against_weights, max_drop)
+    for path, flag, kind in ((csv, "--csv", "CSV"), (report, "--report", "HTML")):
+        if path:
+            check_result_path(Path(path), flag, kind, *listed(labels), weights, against_weights)
+    with collected_notes() as notes:
+        opened = open_model(model, weights, trust_weights)
+        earlier = open_model(against, against_weights, trust_weights) if against else None
+        task, thresholds = task_of(opened), open_thresholds(threshold, opened.labels.names)
+        settings = FramingOptions.of(options | dict(trust_weights=trust_weights))
+        framing = open_framing(settings, choose_device(device))
+        truth = task.data.usable(true_labels(open_labels(labels, settings)), opened, framing)
+        if earlier and task_of(earlier).name != task.name and not task_of(earlier).data.fits(truth):
+            raise InputError(
+                f"{model} finds {task.nouns} and {against} {task_of(earlier).nouns}. Compare two of a kind."
+            )
+        if max_drop is None:  # a gate fails instead
+            check_common_labels(opened, truth)
+        task.evaluation.check_measure(truth, measure)
+        if unknown := [name for name in truth.labelled_names if name not in opened.labels.names]:
+            note(f"{truth.source}: the model has no {listing(unknown)}, so those labels are not scored.")
+
+    after = task.evaluation.predict(opened, truth, framing.device)
+    before = task_of(earlier).evaluation.predict(earlier, truth, framing.device) if earlier else None
+    inspection = inspect_predictions(task.evaluation, opened.labels, truth, after, before, measure, thresholds)
+    evidence = _evidence(opened, earlier, truth, inspection.measured, max_drop)
+    result = Evaluation.of(opened.labels, inspection, evidence, verdict := verdict_on(evidence))
+    if csv and inspection.now:
+        write_result(Path(csv), errors_csv(inspection.now, inspection.then))
+    if report:
+        title = f"{evidence.model[0]} on {truth.source}"
+        page = model_report(title, verdict, result.tables(), opened.manifest, inspection, evidence.new, notes)
+        write_result(Path(report), page)
+    return result
+
+
+def _check_comparison(against: AnyPath | None, weights: AnyPath | None, max_drop: float | None) -> None:
+    if against is None and max_drop is not None:
+        raise InputError("--max-drop limits the change from an earlier model. Name that with --against OLD.")
+    if against is not None and weights is None and Path(against).suffix == ".py" and Path(against).is_file():
+        raise InputError(f"{against} is a config. Name its checkpoint with --against-weights FILE.")
+    if max_drop is not None and not 0 <= max_drop < math.inf:
+        raise InputError(f"--max-drop is {max_drop}. It is a drop in the unit of the measure, from 0 up.")
+
+
+def _evidence(
+    model: Model, earlier: Model | None, truth: Labels, measured: Measured, max_drop: float | None
+) -> Evidence:
+    names, known = model.labels.names, earlier.labels.names if earlier else model.labels.old
+    assert measured.scores is not None
+    unscored = {name: "no image has them labelled" for name in names if name not in measured.scores.values}
+    unscored |= {
+        name: "the model has no such label (see --rename)" for name in truth.labelled_names if name not in names
+    }
+    unscored |= {name: "only the old model has them" for name in known if name not in names}
+    evidence = Evidence(
+        measured,
+        images=len(truth.images),
+        new=[name for name in names if name not in known],
+        old=[name for name in names if name in known],
+        nouns=task_of(model).nouns,
+        model=command_words(model),
+        unscored=unscored,
+        gate=None if max_drop is None else Gate.of(measured, max_drop),
+        by_models=any(image.model_labelled for image in truth.images),
+        can_lock="lock" in task_of(model).architecture.methods and len(names) > len(known),
+        has_thresholds=True,
+    )
+    return replace(evidence, against=command_words(earlier, "--against-weights")) if earlier else evidence

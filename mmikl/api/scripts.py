@@ -9,7 +9,6 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmikl.api.evaluate import Evaluation
 from mmikl.api.run_protocol import run_protocol
 from mmikl.core import model_dir
 from mmikl.core.checkpoint import SAVE_ANEW, load_weights, read_checkpoint
@@ -21,7 +20,9 @@ from mmikl.networks.building import without_pretraining
 from mmikl.openmmlab.devices import check_amp, choose_device
 from mmikl.openmmlab.ranks import join_processes
 from mmikl.protocols.runs import score_on_protocol
-from mmikl.report.tables import Table, score_table, step_tables, transfer_table
+from mmikl.report.evaluation import Evaluation
+from mmikl.report.score_tables import score_table, step_tables
+from mmikl.report.tables import Table, transfer_table
 from mmikl.step.hooks import bare_model
 from mmikl.step.request import run_request
 from mmikl.step.sources import training_role
@@ -82,7 +83,7 @@ def train_config(
     if "protocol" in config:
         result = run_protocol(config, out, overwrite=overwrite, resume=resume)
         return [transfer_table(result.method, result.matrix)]
-    return step_tables(run_request(config["step"], out, overwrite, resume).manifest)
+    return step_tables(run_request(config["step"], out, overwrite, resume).manifest, brief=True)
 
 
 def _train_plain(plain: ConfigData, out: Path, resume: bool | Path, amp: bool, auto_scale_lr: bool) -> None:

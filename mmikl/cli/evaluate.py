@@ -1,11 +1,12 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 import mmikl
+from mmikl.cli.exits import GATE_FAILED
 from mmikl.cli.label_options import label_options
-from mmikl.cli.options import Device, Labels, Measure, Model, TrustWeights, Weights, framing_options, taking
+from mmikl.cli.options import Device, LabelFiles, Measure, Model, TrustWeights, Weights, framing_options, taking
 from mmikl.cli.printing import write_json
 
 
@@ -13,25 +14,40 @@ from mmikl.cli.printing import write_json
 def run(
     options: dict[str, Any],
     model: Model,
-    labels: Labels,
-    json_file: Annotated[Path | None, Option("--json", metavar="FILE", help="Also write the scores as JSON.")] = None,
+    labels: LabelFiles,
     against: Annotated[Path | None, Option(metavar="OLD", help="Add the change from this earlier model.")] = None,
     against_weights: Annotated[
         Path | None, Option(metavar="FILE", help="Its checkpoint, where OLD is a config.")
+    ] = None,
+    max_drop: Annotated[
+        float | None, Option(metavar="X", help="Exit with status 3 if a label is worse than in OLD by more than X.")
+    ] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML page with the worst cases.")] = None,
+    json_file: Annotated[
+        Path | None, Option("--json", metavar="FILE", help="Write the scores and the best thresholds as JSON.")
+    ] = None,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Write each image's errors as CSV.")] = None,
+    threshold: Annotated[
+        str | None, Option(metavar="T", help="From which a box counts: 0.3 by default, or a file of --json.")
     ] = None,
     measure: Measure = None,
     weights: Weights = None,
     trust_weights: TrustWeights = False,
     device: Device = None,
 ) -> None:
-    """Score a model on each of its labels that LABELS has."""
+    """Score a model on labelled images, and say whether it can be used."""
     from mmikl.core.outputs import check_json_path
-    from mmikl.report.tables import score_table
 
     if json_file:
-        check_json_path(json_file, "--json", labels, weights, against_weights)
+        check_json_path(json_file, "--json", *labels, weights, against_weights)
     options |= dict(weights=weights, against=against, against_weights=against_weights, trust_weights=trust_weights)
+    options |= dict(max_drop=max_drop, threshold=threshold, csv=csv, report=report)
     result = mmikl.evaluate(model, labels, measure=measure, device=device, **options)
-    score_table(f"{model} on {labels}", result.scores, result.labels, result.earlier).print()
+    for table in result.tables(brief=True):
+        table.print()
+    assert result.verdict is not None
+    result.verdict.print()
     if json_file:
         write_json(json_file, result.to_json())
+    if not result.passed:
+        raise Exit(GATE_FAILED)

@@ -1,4 +1,4 @@
-"""How a command ends: status 2 and one message for a fault in the input, 1 for anything else."""
+"""How a command ends: status 2 and one message for a fault in the input, 3 at a gate, 1 for anything else."""
 
 import io
 import logging
@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from mmikl.errors import InputError, SetupError
 
+GATE_FAILED = 3
 _SECONDS_FOR_THE_FIRST = 15
 
 

@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from mmikl.core.scores import CHANGE, Bounds, Intervals, Scores
+from mmikl.core.scores import CHANGE, Bounds, Intervals, Scores, excludes_zero
 
 RESAMPLES = 1000
 #: With fewer, even a change on every image is more likely than 5% to be chance.
@@ -109,22 +111,46 @@ def with_intervals(sample: Sample, means: Iterable[Sequence[str]] = ()) -> Score
     return replace(sample.scores, intervals=tuple(intervals))
 
 
+class _Change(NamedTuple):
+    """A change in the main measure, its deviation over the resamples, and how many images it rests on."""
+
+    size: float
+    deviation: float
+    images: int
+
+    def bounds(self, tail: float, most: float = math.inf) -> Bounds:
+        margin = self.deviation * _reach(self.images, tail)
+        return _bounds(max(self.size - margin, -most), min(self.size + margin, most))
+
+
+def _shared_tail(changes: Sequence[_Change]) -> float:
+    """Benjamini and Hochberg's rule: the widest tail, r/K of the usual one, at which r of K changes stand out."""
+    tail = _TAIL
+    while changes:
+        standing_out = sum(excludes_zero(each.bounds(tail)) for each in changes)
+        if (allowed := _TAIL * max(standing_out, 1) / len(changes)) >= tail:
+            break
+        tail = allowed
+    return tail
+
+
 def with_changes(earlier: Sample, later: Sample, means: Sequence[Sequence[str]] = ()) -> Scores:
     """The earlier scores with their intervals, and those of the change, for which both models get the same resamples.
 
-    The intervals of single labels hold for all of them at once, or one label in forty would seem to have got worse
-    by chance alone. That lies too far out for percentiles, so these are the change plus and minus a multiple of its
-    deviation.
+    The intervals of single labels allow for their number, or one label in forty would seem to have got worse by chance
+    alone. That can lie too far out for percentiles, so these are the change plus and minus a multiple of its deviation.
     """
-    scores, shared = with_intervals(earlier, means), earlier.scores.scored(later.scores.values)
-    intervals = {frozenset(each.labels): each for each in scores.intervals}
+    scores, changes = with_intervals(earlier, means), {}
     now, then = later.scores.main, scores.main
-    for group in _groups(shared, means):
+    for group in _groups(scores.scored(now), means):
         if (images := later.image_count(group)) >= FEWEST_IMAGES:
             deviation = np.nanstd(later.means(group)[scores.measure] - earlier.means(group)[scores.measure])
-            margin = deviation * _reach(images, _TAIL / len(shared) if len(group) == 1 else _TAIL)
-            change = sum(now[label] - then[label] for label in group) / len(group)
-            own = intervals.get(frozenset(group), Intervals(group, {}))
-            bounds = own.bounds | {CHANGE: _bounds(change - margin, change + margin)}
-            intervals[frozenset(group)] = replace(own, bounds=bounds)
+            changes[group] = _Change(fmean(now[label] - then[label] for label in group), float(deviation), images)
+    tail = _shared_tail([change for group, change in changes.items() if len(group) == 1])
+    most = 100 if scores.higher_is_better else math.inf  # all such measures are in percent
+    intervals = {frozenset(each.labels): each for each in scores.intervals}
+    for group, change in changes.items():
+        own = intervals.get(frozenset(group), Intervals(group, {}))
+        bounds = change.bounds(tail if len(group) == 1 else _TAIL, most)
+        intervals[frozenset(group)] = replace(own, bounds=own.bounds | {CHANGE: bounds})
     return replace(scores, intervals=tuple(intervals.values()))

@@ -56,3 +56,14 @@ def has_shifted(confidences: Scores, labels: Sequence[str]) -> bool:
     if (interval := confidences.interval(labels)) is None:
         return far and confidences.total(labels) >= _FEWEST_WITHOUT_INTERVAL
     return excludes_zero(interval) and (far or abs(after - before) >= _NOTABLE_SHARE * max(before, after))
+
+
+def shifted_labels(confidences: Scores) -> list[list[str]]:
+    """All labels together if that shows a shift, and each that shows one alone, from the largest change in count."""
+
+    def upset(name: str) -> int:
+        return abs(confidences.total([name], SURE_AFTER) - confidences.total([name], SURE_BEFORE))
+
+    names = sorted(confidences.values, key=upset, reverse=True)
+    groups = [*([names] if names[1:] else []), *([name] for name in names)]
+    return [group for group in groups if has_shifted(confidences, group)]

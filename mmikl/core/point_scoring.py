@@ -92,7 +92,9 @@ class KeypointExamination(Examination):
         return which, wrong | {f"{name} ({self._unit})": [row[k] for row in rows] for k, name in enumerate(self._names)}
 
 
-def keypoint_agreement(before: Labels, after: Labels, thresholds: Mapping[str, float]) -> Agreement:
+def keypoint_agreement(
+    before: Labels, after: Labels, thresholds: Mapping[str, float], truth: Labels | None = None
+) -> Agreement:
     """How far each old keypoint has moved, the share that has stayed close, and its confidence before and after."""
     unit, close = ("mm", "SDR@2mm") if all(image.spacing for image in before.images) else ("px", "PCK@0.1")
     examined = KeypointExamination(before, after, f"MRE ({unit})")

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -67,8 +68,25 @@ def _sightings(before: Labels, after: Labels) -> Iterator[tuple[Sighting, Box]]:
             yield Sighting(index, each.category, then or 0.0, now or 0.0), each.box
 
 
-def box_agreement(before: Labels, after: Labels, thresholds: Mapping[str, float]) -> Agreement:
-    """AP50 of the new model with the old model's confident boxes as the truth, and both models' scores for those."""
+def _apart_from(objects: Labels, predicted: Labels) -> Labels:
+    def apart(image: ImageRecord, result: ImageRecord) -> ImageRecord:
+        clear = (overlaps(result.instances, image.instances) < SAME).all(1)
+        return replace(result, instances=tuple(compress(result.instances, clear)))
+
+    pairs = zip(objects.images, predicted.images, strict=True)
+    return replace(predicted, images=tuple(apart(one, other) if one.instances else other for one, other in pairs))
+
+
+def box_agreement(
+    before: Labels, after: Labels, thresholds: Mapping[str, float], truth: Labels | None = None
+) -> Agreement:
+    """AP50 of the new model with the old model's confident boxes as the truth, and both models' scores for those.
+
+    Boxes on the labelled objects of new classes are left out. The old model was wrong there, and is not to be followed.
+    """
+    if truth:
+        objects = truth.in_categories([name for name in after.categories if name not in before.categories])
+        before, after = _apart_from(objects, before), _apart_from(objects, after)
     sample, sightings, confidences, moves = BoxExamination(_confident(before), after).sample, [], defaultdict(list), []
     for each, box in _sightings(before, after):
         if each.before >= _CONFIDENT:

@@ -1,7 +1,7 @@
 """Results as tables of text, for the terminal and the report alike."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import rich.box
 import rich.console
@@ -9,18 +9,22 @@ import rich.table
 
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest
-from mmikl.core.scores import ScoreMatrix, Scores
+from mmikl.core.scores import Bounds, ScoreMatrix, Scores
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first column holds names. Rows whose index is in ``summaries`` sum up the others."""
+    """The first column holds names. Rows whose index is in ``summaries`` sum up the others.
+
+    ``hints`` go under the cells at those (row, column) on a page, where there is more room than in a terminal.
+    """
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     summaries: Sequence[int] = ()
     footnote: str = ""
+    hints: Mapping[tuple[int, int], str] = field(default_factory=dict)
 
     def print(self) -> None:
         """Write the table to standard output. A file gets it unwrapped."""
@@ -43,55 +47,8 @@ def cell(value: float | None, signed: bool = False) -> str:
     return "-" if value is None else f"{round(value, 2) + 0.0:{'+' if signed else ''}.2f}"
 
 
-def score_table(title: str, scores: Scores, labels: LabelSpace, earlier: Scores | None = None, note: str = "") -> Table:
-    """Each scored label, then its step's mean. With ``earlier``, the change in the main measure."""
-    rows: list[list[str]] = []
-    summaries = []
-
-    def add(name: str, members: Sequence[str]) -> None:
-        row = [name, str(sum(scores.counts[label] for label in members))]
-        row += [cell(scores.mean(members, measure)) for measure in scores.measures]
-        if earlier:
-            then = earlier.mean(members) if set(members) <= earlier.values.keys() else None
-            now = scores.mean(members)
-            row += [cell(then), cell(None if then is None or now is None else now - then, signed=True)]
-        rows.append(row)
-
-    scored = {index: [name for name in step if name in scores.values] for index, step in enumerate(labels.steps)}
-    scored = {index: names for index, names in scored.items() if names}
-    for index, names in scored.items():
-        for name in names:
-            add(name, [name])
-        summaries.append(len(rows))
-        add(f"mean of step {index}", names)
-    if len(scored) > 1:
-        summaries.append(len(rows))
-        add("mean of all", list(scores.values))
-    header = ["label", "count", *scores.measures, *((f"earlier {scores.measure}", "change") if earlier else ())]
-    return Table(title, header, rows, summaries, note)
-
-
-def step_tables(manifest: Manifest) -> list[Table]:
-    """What the last step measured."""
-    record = manifest.history[-1]
-    count = record.settings.get("validation_images")
-    note = "For the old labels, the change is true forgetting or gain." if record.earlier else ""
-    tables = [Table("No images were held out, so this step has no score.", (), ())]
-    if record.scores:
-        tables = [
-            score_table(f"Scores on {count} validation images", record.scores, manifest.labels, record.earlier, note)
-        ]
-    if record.agreement:
-        note = "This is agreement with the previous model, not accuracy. `mmikl eval --against` measures accuracy."
-        tables.append(
-            score_table(
-                f"Old labels on {'the same' if count else 'training'} images",
-                record.agreement,
-                manifest.labels,
-                note=note,
-            )
-        )
-    return tables + [score_table(title, scores, manifest.labels) for title, scores in record.findings.items()]
+def span(bounds: Bounds | None, signed: bool = False) -> str:
+    return f"{cell(bounds[0], signed)} to {cell(bounds[1], signed)}" if bounds else "-"
 
 
 def history_table(manifest: Manifest) -> Table:

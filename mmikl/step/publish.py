@@ -11,10 +11,11 @@ from mmikl.core.model_dir import Manifest, Model
 from mmikl.core.writing import write_whole
 from mmikl.errors import InputError
 from mmikl.openmmlab.ranks import on_first_process
-from mmikl.report.page import write_page
+from mmikl.report.page import model_report
 from mmikl.report.pictures import loss_curves
-from mmikl.report.tables import history_table, step_tables
-from mmikl.step.assessment import assess
+from mmikl.report.score_tables import step_tables
+from mmikl.report.verdict import Verdict
+from mmikl.step.assessment import assess, step_verdict
 from mmikl.step.description import describe, surveyed
 from mmikl.step.export import conversion_notes, export
 from mmikl.step.plan import Plan
@@ -31,6 +32,8 @@ class ModelDirectory:
     manifest: Manifest
     #: Python that runs the model through its host's inferencer.
     snippet: str = ""
+    #: On the step that made it.
+    verdict: Verdict | None = None
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -62,25 +65,31 @@ def run_plan(
         note(f"{out} is already finished.")
         with occupying(plan.work, out):
             on_first_process(lambda: _tidy(plan.work, out))
-        return ModelDirectory(out, Manifest.read(out), snippet)
+        return _published(plan, out, snippet)
     model_dir.check_destination(out, overwrite)
     summary = [*_announce(plan, resume), *remarks]
     with occupying(plan.work, out):
         on_first_process(lambda: _begin(plan, out, overwrite, resume, request))
         trained = label_and_train(plan)
         on_first_process(lambda: _publish(plan, trained, out, overwrite, summary, snippet))
-    return ModelDirectory(out, Manifest.read(out), snippet)
+    return _published(plan, out, snippet)
+
+
+def _published(plan: Plan, out: Path, snippet: str) -> ModelDirectory:
+    manifest = Manifest.read(out)
+    return ModelDirectory(out, manifest, snippet, step_verdict(plan, manifest.history[-1], out))
 
 
 def _publish(plan: Plan, trained: Trained, out: Path, overwrite: bool, summary: Sequence[str], snippet: str) -> None:
     with model_dir.publishing(out, overwrite) as staged:
-        assessed = assess(plan, export(plan, trained, staged), trained.methods)
-        record = replace(assessed.record, findings={**assessed.record.findings, **trained.findings})
+        record, inspection = assess(plan, export(plan, trained, staged), trained.methods)
+        record = replace(record, findings={**record.findings, **trained.findings})
         manifest = replace(plan.manifest, history=(*plan.manifest.history[:-1], record))
         manifest.write(staged)
-        tables = [*step_tables(manifest), history_table(manifest)]
-        pictures = assessed.pictures | {"Loss": loss_curves(trained.losses)}
-        write_page(staged / model_dir.REPORT, out.name, summary, tables, pictures, snippet)
+        verdict, tables, new = step_verdict(plan, record, out), step_tables(manifest), manifest.labels.new
+        pictures = {"Loss": loss_curves(trained.losses)}
+        page = model_report(out.name, verdict, tables, manifest, inspection, new, summary, pictures, snippet)
+        write_whole(staged / model_dir.REPORT, page)
     _tidy(plan.work, out)
 
 

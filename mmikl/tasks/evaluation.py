@@ -31,8 +31,8 @@ class EvaluationPart:
     score: Callable[[Labels, Labels, str | None], Scores]
     #: Refuses a measure that these labels cannot give.
     check_measure: Callable[[Labels, str | None], object]
-    #: How far the predictions for the first one's labels have moved in the second, given each label's threshold.
-    agreement: Callable[[Labels, Labels, Mapping[str, float]], Agreement]
+    #: How far the first predictions have moved in the second, given each label's threshold and the images' labels.
+    agreement: Callable[[Labels, Labels, Mapping[str, float], Labels], Agreement]
     #: The image in RGB, with those of its predictions that score above a threshold.
     draw: Callable[[ImageRecord, LabelSpace, float], np.ndarray]
     #: Lines of Python that run the model on an image. The last argument says if the host cannot read that file.

@@ -42,15 +42,19 @@ def test_images_are_drawn_and_not_the_things_in_them():
     assert with_intervals(sample(values, per_image=30)).intervals == with_intervals(sample(values)).intervals
 
 
-def test_a_change_is_paired_and_holds_for_all_labels_at_once():
+@pytest.mark.parametrize(("changed", "confidence"), [(1, 0.995), (4, 0.98), (10, 0.95)])
+def test_a_change_is_paired_and_allows_for_the_number_of_labels(changed, confidence):
     rng = np.random.default_rng(0)
     before = rng.normal(50, 20, (10, 30))
-    after = before - 1 + rng.normal(0, 0.5, before.shape)
+    noise = rng.normal(0, 0.5, before.shape)
+    after = before + noise - noise.mean(1, keepdims=True) - (np.arange(10) < changed)[:, None]
     measured = compared(before, after)
     low, high = measured.earlier.interval(["0"])
     assert low < measured.scores.main["0"] < high and measured.is_beyond_noise(["0"])
     changes, names = after - before, list(measured.scores.values)
-    assert measured.earlier.interval(["0"], CHANGE) == pytest.approx(students_interval(changes[0], 0.995), abs=0.02)
+    assert measured.earlier.interval(["0"], CHANGE) == pytest.approx(
+        students_interval(changes[0], confidence), abs=0.02
+    )
     assert measured.earlier.interval(names, CHANGE) == pytest.approx(students_interval(changes.mean(0)), abs=0.01)
 
 
