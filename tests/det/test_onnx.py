@@ -15,10 +15,6 @@ import onnxruntime
 import pytest
 import torch
 from mmengine.structures import InstanceData
-from mmikl.det.onnx_export import dense, regions, to_onnx
-from mmikl.det.onnx_export.check import mask_gap, paired
-from mmikl.det.onnx_export.pixels import Preparation
-from mmikl.networks.onnx_files import run_onnx, traced
 from pages import ROOT
 
 import mmikl
@@ -26,8 +22,12 @@ from mmikl.core.config_text import config_text, read_config, with_overrides
 from mmikl.core.console import collected_notes
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest, Model, StepRecord
+from mmikl.det.onnx_export import dense, regions, to_onnx
+from mmikl.det.onnx_export.check import mask_gap, paired
+from mmikl.det.onnx_export.pixels import Preparation
 from mmikl.networks.branches import branched_state, with_branch
 from mmikl.networks.building import build_network, load_network
+from mmikl.networks.onnx_files import run_onnx, traced
 from mmikl.openmmlab.scope import host_scope
 
 CLASSES = ["cat", 'a "dog"', "vélo"]
