@@ -46,9 +46,9 @@ def measure(name: str, count: int) -> tuple[float, float, float]:
     with tempfile.TemporaryDirectory() as folder:
         out, start = Path(folder, "out"), time.process_time()
         write_labels(Labels("drawn", frames, ("pig",), NAMES), out, choose_format(out, name))
-        seconds, size = time.process_time() - start, sum(file.stat().st_size for file in out.rglob("*.*"))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return seconds, size / 1e6, peak / 1e6
+        seconds = time.process_time() - start
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return seconds, sum(file.stat().st_size for file in out.rglob("*.*")) / 1e6, peak / 1e6
 
 
 def main() -> None:
