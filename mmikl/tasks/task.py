@@ -1,6 +1,8 @@
 """A kind of model, in three parts by who calls them, so that nothing above it asks which kind it has."""
 
+import sys
 from collections.abc import Callable, Collection, Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from mmikl.annotations.records import Labels
 from mmikl.core.model_dir import Model
 from mmikl.core.thresholds import Threshold
 from mmikl.networks.onnx_files import OnnxFile
+from mmikl.openmmlab.output import WithoutHosts
 from mmikl.registry import TASKS
 from mmikl.tasks.architecture import ArchitecturePart
 from mmikl.tasks.data import DataPart, Framing
@@ -56,7 +59,8 @@ class Task:
 
 
 def all_tasks() -> dict[str, Task]:
-    TASKS.import_from_location()
+    with redirect_stdout(WithoutHosts(sys.stdout)):  # the OneDL fork of MMDetection prints as it is imported
+        TASKS.import_from_location()
     return {task.name: task for task in (make() for make in TASKS.module_dict.values())}
 
 

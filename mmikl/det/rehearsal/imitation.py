@@ -15,6 +15,7 @@ from mmikl.det.distances import (
     score_divergence,
     softmax_divergence,
 )
+from mmikl.det.mask_heads import rehearsed_masks
 from mmikl.det.passes import box_head_outputs, box_head_stages
 from mmikl.methods import Outputs, Step
 from mmikl.methods.student import Ability
@@ -71,7 +72,10 @@ def region_imitation(step: Step, ours: Any, theirs: Any, samples: Sequence[Any],
         if counted[:, :old].all():
             total = total + _LOGITS * centred_logit_error(logits, old_logits)
         moved = box_distance(deltas[:, : old_deltas.shape[1]], old_deltas)
-        total = total + (moved * old_logits.softmax(1)[:, :old] * known[:, :old]).sum(1).mean()
+        chances = old_logits.softmax(1)[:, :old] * known[:, :old]
+        total = total + (moved * chances).sum(1).mean()
+        if model.with_mask:
+            total = total + rehearsed_masks(step, (ours, theirs), boxes, chances, *stage)
     return total
 
 
