@@ -6,6 +6,8 @@ A method may also be `joint-N`, for N epochs; `keep-absent`, which learns only f
 `keep-absent-unlabelled`, which gets the others without labels; or have options, as in `keep:Recall.weight=0`.
 `together` trains one model on the steps' own files, and `naive` on those files concatenated, where every missing box is
 background. `replay` is the default `add` with the earlier files too. In `replay-unfilled` the student marks nothing.
+`second` learns the second step's labels alone. `merge` joins it to the first model on all training images, unlabelled,
+and `merge-lock` makes a stock model of `lock`'s. `merge-N` has N epochs.
 
 docs/results.md describes the sets and how DATA is laid out. Finished models in --out are reused, and an unfinished
 one is resumed.
@@ -60,6 +62,9 @@ VOC = ["trainval"] * 2, ["aeroplane bicycle bird boat bottle bus car cat chair c
 CHESS = ["trainval"] * 2, ["black-king black-pawn black-rook white-king white-pawn white-rook"], "test"
 BENCHMARKS = {
     "xray": Benchmark(["train", "test2"], [XRAY], "test1", "keep kamp finetune joint", joint_epochs=25),
+    "xray-small": Benchmark(
+        ["train", "test2"], [XRAY], "test1", "second merge", dict(input_size=(96, 128), epochs=15), dict(epochs=8)
+    ),
     "xray-few": Benchmark(["train", "test2"], [XRAY], "test1", "keep lock", few=20),
     "xray-5step": Benchmark(["train", *["test2"] * 4], XRAY_STEPS, "test1", "keep kamp joint", joint_epochs=57),
     "xray-cgcrl": Benchmark(["train", "test2"], [XRAY], "test1", "cgcrl finetune", dict(method="cgcrl")),
@@ -68,6 +73,7 @@ BENCHMARKS = {
         *PEOPLE, "finetune ksd", dict(arch=SMALL / "rtmpose_r18.py", input_size=128, epochs=6), dict(epochs=6)
     ),
     "chess": Benchmark(*CHESS, "keep finetune pseudo ilod mma gm-pseudo gda gda-roi-head joint", joint_epochs=14),
+    "chess-small": Benchmark(*CHESS, "second merge", dict(input_size=224, epochs=5), dict(epochs=5)),
     "chess-rtmdet": Benchmark(*CHESS, "finetune gm-pseudo", dict(arch=SMALL / "rtmdet_r18.py")),
     "voc": Benchmark(*VOC, "keep gda joint", joint_epochs=8),
     "voc-small": Benchmark(*VOC, "keep pseudo", dict(input_size=224, epochs=4), dict(epochs=4), joint_epochs=4),
@@ -149,7 +155,11 @@ class Run:
             given = files if method == "together" else self.concatenated(files)
             train = train | dict(epochs=self.benchmark.joint_epochs) | (dict(images=None) if method == "naive" else {})
             return [self.fit(f"{method}-seed{self.seed}", given, None, train)]
+        if method == "second":
+            return [self.fit(method, files[1], None, train | dict(seed=0))]
         models = [self.fit("first", files[0], None, train | dict(seed=0))]
+        if method.startswith("merge"):
+            return [*models, self.merged(method, models[0])]
         base, _, changes = method.partition(":")
         options = self.benchmark.add | VARIANTS.get(base, dict(method=base))
         options |= dict(method_options=settings(changes.split(","), method)) if changes else {}
@@ -166,6 +176,16 @@ class Run:
             earlier = files[:index] if base.startswith("replay") else []
             models.append(self.fit(name, [*earlier, labels], models[-1], options))
         return models
+
+    def merged(self, method: str, first: Path) -> Path:
+        out, variant = self.out / f"{method}-seed{self.seed}", method[6:]
+        if not out.exists():
+            models = self.models("lock")[-1:] if variant == "lock" else [first, *self.models("second")]
+            images, start = self.linked(self.labels("joint", self.benchmark.splits, self.groups)), time.monotonic()
+            options = self.benchmark.add | (dict(epochs=int(variant)) if variant.isdecimal() else {})
+            mmikl.merge(*models, unlabelled=images, out=out, seed=self.seed, resume=True, **options)
+            print(f"{out.name} took {time.monotonic() - start:.0f} s")
+        return out
 
     def concatenated(self, files: Sequence[Path]) -> Path:
         """One file with every entry of these. An image that two of them have is there twice, under two names."""

@@ -16,6 +16,7 @@ from mmikl.networks.pipelines import trains_flipped
 from mmikl.report.overlays import Cell, cases, overlay_grid
 from mmikl.step.data import grown_space, refined_names
 from mmikl.step.description import describe, surveyed
+from mmikl.step.dropping import without_dropped
 from mmikl.step.plan import Plan, plan_step
 from mmikl.step.sources import training_role, with_companions
 from mmikl.step.train import try_out
@@ -72,7 +73,7 @@ def check(
         StepOptions.of(options | dict(trust_weights=trust_weights)),
         open_model(model, weights, trust_weights) if model else None,
     )
-    with collected_notes(quietly=True) as notes:
+    with without_dropped(old, settings.drop) as old, collected_notes(quietly=True) as notes:
         role = training_role(labels, old, settings)
         files, missing = survey_files(labels, settings.for_training_file, role)
         read = as_one(files)

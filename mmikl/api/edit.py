@@ -41,9 +41,7 @@ def edit(
         rename: The new names, by the old ones.
         drop: The labels to leave out, by their old names.
     """
-    if isinstance(drop, str):
-        raise InputError(f"drop takes a list of names, such as [{drop!r}].")
-    change = LabelEdit(dict(rename or {}), tuple(dict.fromkeys(drop)))
+    change = LabelEdit.of(rename or {}, drop)
     if not change.renamed and not change.dropped:
         raise InputError("There is nothing to change. Name labels to rename or to drop.")
     old = open_model(model, weights, trust_weights)
@@ -53,7 +51,7 @@ def edit(
     try:
         with model_dir.publishing(path, overwrite) as staged:
             edited = write_edited(old, change, staged)
-            manifest, nouns = edited.model.manifest, task_of(old).nouns
+            manifest, nouns = edited.manifest, task_of(old).nouns
             exact = [f"The {nouns} that are left are predicted exactly as before."]
             check = "To measure the change, run `mmikl eval` on both models."
             summary = [change.describe(), *([*edited.caveats, check] if edited.caveats else exact)]

@@ -1,5 +1,6 @@
 """Makes one stock model of two."""
 
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from mmikl.core.model_dir import Model, work_dir
 from mmikl.errors import InputError, listing
 from mmikl.openmmlab.devices import choose_device
 from mmikl.openmmlab.ranks import join_processes
-from mmikl.step.editing import edited_for_now, first_branch_labels
+from mmikl.step.editing import first_branch, first_branch_labels
 from mmikl.step.merging import Donor, plan_merge
 from mmikl.step.publish import ModelDirectory, destination, run_plan
 from mmikl.tasks.model_loading import open_model
@@ -60,27 +61,26 @@ def merge(
     first = open_model(model, weights, trust_weights)
     task = task_of(first)
     if task.editing.as_labels is None:
-        raise InputError(f"{model} is a {task.name} model, and those cannot be merged. Teach it with `add`.")
+        raise InputError(f"{os.fspath(model)} is a {task.name} model, and those cannot be merged. Teach it with `add`.")
     own = first_branch_labels(first)
-    donors = [Donor(first, LabelEdit(dropped=own), f"{model}", outranks=True)] if first.manifest.branched else []
+    donors = [Donor(first, LabelEdit(dropped=own), os.fspath(model), outranks=True)] if first.manifest.branched else []
     if other is not None:
-        donors.append(_donor(first, str(model), other, other_weights, settings))
+        donors.append(_donor(first, os.fspath(model), os.fspath(other), other_weights, settings))
     if not donors:
-        raise InputError(f"{model} is a stock model already. Name a second model to merge it with.")
+        raise InputError(f"{os.fspath(model)} is a stock model already. Name a second model to merge it with.")
     for each in (first, *(donor.model for donor in donors)):
         path = destination(Path(out), overwrite or resume, each)
 
     join_processes(choose_device(settings.device))
     with ExitStack() as stack:
         if first.manifest.branched:
-            later = LabelEdit(dropped=donors[0].names)
-            first = stack.enter_context(edited_for_now(first, later, work_dir(path))).model
+            first = stack.enter_context(first_branch(first, work_dir(path)))
         with collected_notes() as remarks:
             plan = plan_merge(first, donors, settings, work_dir(path))
         return run_plan(plan, path, overwrite, resume, remarks)
 
 
-def _donor(first: Model, title: str, other: AnyPath, weights: AnyPath | None, options: StepOptions) -> Donor:
+def _donor(first: Model, title: str, other: str, weights: AnyPath | None, options: StepOptions) -> Donor:
     if Path(other).suffix == ".py" and weights is None:
         raise InputError(f"{other} is a config. Name its checkpoint with --other-weights FILE.")
     if Path(other).is_dir() and weights is not None:
@@ -88,7 +88,7 @@ def _donor(first: Model, title: str, other: AnyPath, weights: AnyPath | None, op
     model = open_model(other, weights, options.trust_weights)
     if (ours := task_of(first)).name != (theirs := task_of(model)).name:
         raise InputError(f"{title} finds {ours.nouns} and {other} finds {theirs.nouns}. One model cannot do both.")
-    donor = Donor(model, LabelEdit(options.rename, options.ignore), str(other))
+    donor = Donor(model, LabelEdit.of(options.rename, options.ignore), other)
     donor.edit.check(model.labels.names)
     if shared := [name for name in donor.names if name in first.labels.names]:
         raise InputError(

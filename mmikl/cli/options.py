@@ -100,6 +100,7 @@ def step_options(
 def later_step_options(
     refine: Annotated[list[str] | None, Option(metavar="NAME...", help="Old labels to train further.")] = None,
     refine_all: Annotated[bool, Option("--refine-all", help="Train every old label that LABELS declares.")] = False,
+    drop: Annotated[list[str] | None, Option(metavar="NAME...", help="Old labels to replace or split.")] = None,
     unlabelled: Annotated[Path | None, Option(metavar="DIR", help="More images, with no labels.")] = None,
     boxes: Annotated[Path | None, Option(metavar="LABELS", help="The boxes of their instances.")] = None,
     predictions: Annotated[Path | None, Option(metavar="LABELS", help="Another tool's points for them.")] = None,

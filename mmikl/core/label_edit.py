@@ -27,6 +27,13 @@ class LabelEdit:
     renamed: Mapping[str, str] = field(default_factory=dict)
     dropped: Sequence[str] = ()
 
+    @classmethod
+    def of(cls, renamed: Mapping[str, str], dropped: Sequence[str]) -> LabelEdit:
+        """From a user's arguments."""
+        if isinstance(dropped, str):
+            raise InputError(f"Give the names as a list, such as [{dropped!r}].")
+        return cls(dict(renamed), tuple(dict.fromkeys(dropped)))
+
     def check(self, names: Sequence[str]) -> None:
         """Refuse an edit that does not fit a model with these labels."""
         if unknown := [name for name in (*self.renamed, *self.dropped) if name not in names]:
@@ -40,7 +47,9 @@ class LabelEdit:
         if blank := [old for old, new in self.renamed.items() if not isinstance(new, str) or not new.strip()]:
             raise InputError(f"The new name of {listing(blank)} is blank, or is no text. Give it a name.")
         if not self.kept(names):
-            raise InputError("That would drop every label of the model. Keep at least one, or `train` a new model.")
+            raise InputError(
+                "That would drop every label of the model. Keep one, renamed if need be, or `train` a new model."
+            )
         for name, count in Counter(self.names(names)).items():
             if count > 1:
                 sharing = [old for old in self.kept(names) if self.name(old) == name]

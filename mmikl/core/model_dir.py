@@ -125,13 +125,20 @@ class Manifest:
 
 @dataclass(frozen=True)
 class Model:
-    """A trained model on disk: a model directory, or a stock config with its weights."""
+    """A trained model on disk: a model directory, or a stock config with its weights.
+
+    Attributes:
+        caveats: If it has just been edited, a sentence for each way in which it predicts otherwise than before.
+        whole: If it is the start of a step that drops labels, the model that still has them.
+    """
 
     config: Path
     weights: Path
     manifest: Manifest
     method_state: Path | None = None
     trusted: bool = False
+    caveats: tuple[str, ...] = ()
+    whole: Model | None = None
 
     @property
     def labels(self) -> LabelSpace:

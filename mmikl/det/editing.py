@@ -1,6 +1,8 @@
 """Renames and drops a detector's classes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from mmdet.models.dense_heads import YOLOXHead
 from mmdet.models.detectors import DINO
@@ -9,11 +11,15 @@ from mmikl.core.config_text import ConfigData
 from mmikl.core.growth import RowNames
 from mmikl.core.label_edit import LabelEdit
 from mmikl.core.label_space import LabelSpace
+from mmikl.core.model_dir import Manifest, Model
 from mmikl.det.classes import class_count, class_parts, class_rows, for_classes, row_layouts
 from mmikl.det.configs import export_config
+from mmikl.det.methods import Recall, Rehearse
+from mmikl.det.methods.hand_over import HandOver
 from mmikl.det.model_labels import as_labels
 from mmikl.errors import listing
-from mmikl.tasks.editing import Branch, EditingPart, as_trained
+from mmikl.tasks.editing import Branch, EditingPart, as_trained, whole_teacher
+from mmikl.tasks.recipe import Recipe, is_part
 
 
 def _outputs(model: ConfigData, names: Sequence[str], answered: int) -> Sequence[str]:
@@ -50,6 +56,20 @@ def _caveats(branch: Branch, lost: str) -> list[str]:
     return []
 
 
-EDITING = EditingPart(
-    _outputs, _row_names, _edited, lambda old, manifest: export_config(old, as_trained(old), manifest), as_labels
-)
+def _config(old: ConfigData, manifest: Manifest) -> ConfigData:
+    return export_config(old, as_trained(old), manifest)
+
+
+def _dropping(recipe: Recipe, old: Model) -> Recipe:
+    """The teacher's background holds the dropped classes' objects, which are none to the classes that replace them."""
+
+    def adapted(part: Mapping[str, Any]) -> Mapping[str, Any]:
+        if is_part(part, Recall):
+            return {"type": part["type"], "background": False, **part}
+        return {"type": part["type"], "negatives": False, **part} if is_part(part, Rehearse) else part
+
+    last = dict(type=f"mmikl.{HandOver.__name__}", **whole_teacher(old))
+    return replace(recipe, parts=[*map(adapted, recipe.parts), last])
+
+
+EDITING = EditingPart(_outputs, _row_names, _edited, _config, as_labels, _dropping)

@@ -39,7 +39,7 @@ def as_labels(model: Model, predicted: Labels, rival: Callable[[], Labels] | Non
         own = (replace(each, score=None) for each, gone in zip(marked, lost, strict=True) if not gone)
         images.append(replace(image, instances=tuple(own)))
     if yielded:
-        note(f"{yielded} objects are claimed by both models and go to the first, which is clearly surer of them.")
+        note(f"Objects that both models claim, and that go to the first since it is clearly surer: {yielded}.")
     return replace(predicted, images=tuple(images))
 
 

@@ -28,7 +28,7 @@ def assess(plan: Plan, model: Model, methods: Sequence[Method]) -> tuple[StepRec
         return plan.record, None
     truth = val or sample_of(plan.data.train, _TRAINING_IMAGES)
     after = part.predict(model, truth, plan.device)
-    before = part.predict(plan.old, truth, plan.device) if plan.old else None
+    before = part.predict(plan.old.whole or plan.old, truth, plan.device).only(space.old) if plan.old else None
     thresholds = open_thresholds(None, space.names)
     inspection = inspect_predictions(part, space, truth, after, before, plan.measure, thresholds, scoring=bool(val))
     record = replace(plan.record, **vars(inspection.measured))
@@ -43,7 +43,7 @@ def step_verdict(plan: Plan, record: StepRecord, out: Path) -> Verdict:
     space, val, measured = plan.manifest.labels, plan.data.val, measured_in(record)
     merged = "merged" in record.settings
     # A merge may have started from a cut of a branched model, which is gone by now.
-    against = command_words(plan.old, "--against-weights") if plan.old and not merged else ["OLD"]
+    against = command_words(plan.old.whole or plan.old, "--against-weights") if plan.old and not merged else ["OLD"]
     reason = "no validation image has them labelled" if val else "no images were held out"
     evidence = Evidence(
         measured,

@@ -1,5 +1,6 @@
 """A planned step in words."""
 
+from mmikl.core.model_dir import MERGED
 from mmikl.step.export import conversion_notes
 from mmikl.step.plan import Plan
 
@@ -25,12 +26,13 @@ def describe(plan: Plan) -> list[str]:
 
 def surveyed(plan: Plan) -> list[str]:
     """What the old model makes of the step's images. It may refuse them."""
-    return plan.task.data.survey(plan.old, plan.data.train, plan.data.framing) if plan.old else []
+    return plan.task.data.survey(plan.old.whole or plan.old, plan.data.train, plan.data.framing) if plan.old else []
 
 
 def _labelling_notes(plan: Plan) -> list[str]:
     lines, job = [], plan.data.labelling
-    if predicted := sum(image.model_labelled for image in plan.data.train.images):
+    predicted = sum(image.model_labelled for image in plan.data.train.images)
+    if predicted and MERGED not in plan.record.settings:
         lines.append(f"{predicted} images are model-labelled, and none of those is held out for scoring.")
     if job and job.unlabelled.images:
         again = f", and then the student does, for {job.rounds} rounds in all" if job.rounds > 1 else ""

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,15 +28,7 @@ from mmikl.tasks.editing import Branch
 from mmikl.tasks.task import Task, task_of
 
 
-@dataclass(frozen=True)
-class EditedModel:
-    """``caveats`` has a sentence for each way in which the labels that are left are predicted otherwise than before."""
-
-    model: Model
-    caveats: tuple[str, ...]
-
-
-def write_edited(old: Model, edit: LabelEdit, folder: Path) -> EditedModel:
+def write_edited(old: Model, edit: LabelEdit, folder: Path) -> Model:
     """A branch that has no label left goes, and a model with one branch left is a stock model."""
     task, config = task_of(old), read_config(old.config)
     with host_scope(task.architecture.scope):
@@ -57,11 +49,11 @@ def write_edited(old: Model, edit: LabelEdit, folder: Path) -> EditedModel:
     manifest.write(folder)
     with host_scope(task.architecture.scope):  # it refuses a head that depends on its labels in some other way
         load_network(model.config, model.weights)
-    return EditedModel(model, tuple(dict.fromkeys(line for _, lines in edited for line in lines)))
+    return replace(model, caveats=tuple(dict.fromkeys(line for _, lines in edited for line in lines)))
 
 
 @contextmanager
-def edited_for_now(old: Model, edit: LabelEdit, work: Path) -> Iterator[EditedModel]:
+def edited_for_now(old: Model, edit: LabelEdit, work: Path) -> Iterator[Model]:
     """The edited model that a step starts from, in a folder under ``work`` that lasts as long as the block."""
 
     def make_folder() -> Path:
@@ -86,6 +78,16 @@ def first_branch_labels(model: Model) -> Sequence[str]:
     """Those of the stock model that was locked. A stock model's are all of its labels."""
     first = stock_config(read_config(model.config)["model"], 0)
     return task_of(model).editing.outputs(first, model.labels.names, 0)
+
+
+@contextmanager
+def first_branch(model: Model, work: Path) -> Iterator[Model]:
+    """That stock model, with the history that it had then. It lasts as long as the block."""
+    own, old = first_branch_labels(model), model.manifest
+    count = 1 + max(index for index, step in enumerate(old.labels.steps) if own[-1] in step)
+    with edited_for_now(model, LabelEdit(dropped=old.labels.names[len(own) :]), work) as stock:
+        labels = replace(stock.labels, steps=old.labels.steps[:count])
+        yield replace(stock, manifest=replace(stock.manifest, labels=labels, history=old.history[:count]))
 
 
 def _branches(task: Task, model: ConfigData, network: nn.Module, names: Sequence[str]) -> list[Branch]:

@@ -92,7 +92,7 @@ def _record(given: Situation, recipe: Recipe, config: ConfigData, labels: Iterab
         batch_norm=step["batch_norm"],
         precision=chosen_precision(step["precision"], given.device, "float16" if given.options.amp else None),
         seed=config["randomness"]["seed"],
-        methods=step["methods"],
+        methods=[{key: value for key, value in part.items() if key != "teacher"} for part in step["methods"]],
         **unlabelled,
     )
     fingerprint = step_digest(config | unlabelled, (*labels, job.predictions if job else None), given.old)

@@ -12,6 +12,7 @@ from mmikl.openmmlab.scope import host_scope
 from mmikl.step.method_specs import method_configs
 from mmikl.step.origin import Origin
 from mmikl.tasks.data import StepData
+from mmikl.tasks.editing import with_drops
 from mmikl.tasks.options import StepOptions
 from mmikl.tasks.recipe import Recipe, Situation
 from mmikl.tasks.task import Task
@@ -43,7 +44,7 @@ def situation(origin: Origin, data: StepData, options: StepOptions) -> Situation
 
 
 def recipe_for(task: Task, given: Situation) -> Recipe:
-    recipe, options = task.architecture.recipe(given), given.options
+    recipe, options = with_drops(task.editing, given, task.architecture.recipe(given)), given.options
     schedule = recipe.schedule.overridden(options)
     reasons = {key: text for key, text in recipe.reasons.items() if getattr(options, key, None) is None}
     if options.precision != "auto":

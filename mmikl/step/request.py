@@ -15,6 +15,7 @@ from mmikl.labelling.correction import MODEL_LABELS
 from mmikl.openmmlab.devices import choose_device
 from mmikl.openmmlab.ranks import join_processes
 from mmikl.step.config import TRAIN_LABELS, VAL_LABELS
+from mmikl.step.dropping import without_dropped
 from mmikl.step.origin import Start
 from mmikl.step.plan import Plan, plan_step
 from mmikl.step.publish import ModelDirectory, destination, run_plan
@@ -33,9 +34,10 @@ def run_request(step: Mapping[str, Any], out: Path, overwrite: bool, resume: boo
     out = destination(out, overwrite or resume, start if isinstance(start, Model) else None)
     _refuse_rewritten_files(step, work_dir(out))
     join_processes(choose_device(options.device))
-    with collected_notes() as remarks:
-        plan = plan_request(start, step["labels"], options, work_dir(out))
-    return run_plan(plan, out, overwrite, resume, remarks, config_text(dict(step=step, overwrite=overwrite)))
+    with without_dropped(start, options.drop, work_dir(out)) as start:
+        with collected_notes() as remarks:
+            plan = plan_request(start, step["labels"], options, work_dir(out))
+        return run_plan(plan, out, overwrite, resume, remarks, config_text(dict(step=step, overwrite=overwrite)))
 
 
 def _refuse_rewritten_files(step: Mapping[str, Any], work: Path) -> None:

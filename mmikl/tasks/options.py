@@ -53,6 +53,7 @@ class StepOptions(FramingOptions):
     device: str | None = None
     cfg_options: Mapping[str, Any] = field(default_factory=dict)
     refine_all: bool = False
+    drop: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.refine, str):

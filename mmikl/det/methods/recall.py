@@ -55,14 +55,18 @@ class Recall(Pseudo):
         threshold: A box that scores above it is a label.
         doubt: One between this score and ``threshold`` is left out of the background.
         weight: Of the squared error between the mean-centred logits.
+        background: Whether the background's logit is among them.
     """
 
     weight_option = "weight"
     same_object = 0.6
 
-    def __init__(self, threshold: float = 0.7, doubt: float = 0.2, weight: float = 0.1) -> None:
+    def __init__(
+        self, threshold: float = 0.7, doubt: float = 0.2, weight: float = 0.1, background: bool = True
+    ) -> None:
         super().__init__(threshold)
         self.low, self.weight = min(float(doubt), self.high), float(weight)
+        self.background = background
         self._notes: dict[Any, _Note] = {}
 
     def _distils(self, step: Step[Any]) -> bool:
@@ -106,7 +110,8 @@ class Recall(Pseudo):
             drawn = torch.randperm(len(note.proposals))[:_DISTILLED]
             boxes.append(bbox_project(note.proposals[drawn], placing(sample)).to(device))
             logits.append(note.logits[drawn])
-        held = [*(k for k, name in enumerate(context.step.labels.old) if name not in context.step.refined), -1]
+        held = [k for k, name in enumerate(context.step.labels.old) if name not in context.step.refined]
+        held += [-1] if self.background else []
         both = _logits(model, context.student.features, boxes), torch.cat(logits).to(device).float()
         return {"loss_recall": self.weight * centred_logit_error(*(each.flatten(0, 1)[:, held] for each in both))}
 
