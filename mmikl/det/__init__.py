@@ -10,14 +10,17 @@ from mmikl.det.detectors import (
     IncrementalRTMDet,
     IncrementalYOLOX,
     OneStageStudent,
+    QueryStudent,
 )
 from mmikl.det.methods import ILOD, MMA, GMPseudo, Imitate, Projection, Pseudo, Recall, Rehearse
+from mmikl.det.metric import BoxMetric
 from mmikl.det.task import detection  # noqa: F401  # registered, and not public
 
 __all__ = [
     "ILOD",
     "MMA",
     "BoxDataset",
+    "BoxMetric",
     "GMPseudo",
     "Imitate",
     "IncrementalCascadeRCNN",
@@ -29,6 +32,7 @@ __all__ = [
     "OneStageStudent",
     "Projection",
     "Pseudo",
+    "QueryStudent",
     "Recall",
     "Rehearse",
 ]

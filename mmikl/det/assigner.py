@@ -11,6 +11,18 @@ def inside_boxes(points: Tensor, boxes: Tensor) -> Tensor:
     return ((points[:, None] >= boxes[:, :2]) & (points[:, None] <= boxes[:, 2:])).all(2)
 
 
+def spared_classes(points: Tensor, sample: Any, classes: int) -> Tensor:
+    """(N, classes): whether each point lies in an ignored box of the class, and in no labelled box of it."""
+
+    def within(instances: InstanceData) -> Tensor:
+        inside = inside_boxes(points, instances.bboxes).float()
+        return inside.new_zeros(len(points), classes).index_add(1, instances.labels, inside) > 0
+
+    if not len(sample.get("ignored_instances", ())):
+        return points.new_zeros(len(points), classes).bool()
+    return within(sample.ignored_instances) & ~within(sample.gt_instances)
+
+
 class UnknownAwareAssigner:
     """Wraps a host's assigner. A candidate that ``judge`` would not call background for an ignored box is unsampled.
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from mmdet.models.dense_heads import YOLOV3Head
 from mmdet.models.detectors import DINO, DeformableDETR
+from mmengine.registry import DefaultScope
 from torch import nn
 
 from mmikl.core.growth import RowNames
@@ -77,7 +78,7 @@ class RowLayout:
 def _heads(model: Mapping[str, Any], count: int) -> nn.Module:
     """The detector for ``count`` classes, without the parts that are costly to build and know nothing of classes."""
     left_out = {key: dict(type=nn.Identity) for key in ("backbone", "neck") if model.get(key)}
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), DefaultScope.overwrite_default_scope("mmdet"):
         return build_network(for_classes({**model, **left_out}, count), "The config")
 
 
@@ -98,10 +99,7 @@ def _layout(network: Any, key: str, per_class: int, spare: int) -> RowLayout | N
 
 
 def row_layouts(model: Mapping[str, Any]) -> dict[str, RowLayout]:
-    """The tensors that have rows per class: those that differ between a build for two classes and one for three.
-
-    Call it under MMDetection's default scope.
-    """
+    """The tensors that have rows per class: those that differ between a build for two classes and one for three."""
     network = _heads(model, 2)
     fewer, more, layouts = network.state_dict(), _heads(model, 3).state_dict(), {}
     for key in (key for key in fewer if fewer[key].shape != more[key].shape):

@@ -4,6 +4,8 @@ import math
 from copy import deepcopy
 from dataclasses import replace
 
+from torch import nn
+
 from mmikl.core.config_text import ConfigData, own_imports
 from mmikl.core.label_space import LabelSpace, mirrored_name
 from mmikl.core.model_dir import Manifest
@@ -15,7 +17,7 @@ from mmikl.networks.pipelines import caching_pixels, prediction_pipeline, trains
 from mmikl.registry import type_name
 from mmikl.tasks.architecture import Draft
 
-_USUAL_STRIDE = 32
+_USUAL_STRIDE, _USUAL_SIDE = 32, 512
 _STOCK_META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip", "flip_direction")
 _META_KEYS = (*_STOCK_META_KEYS, "homography_matrix", "searched", "masks")
 
@@ -35,6 +37,12 @@ def student_of(config: ConfigData) -> type[IncrementalDetector]:
     if "step" not in config["model"] and not _resize(config):
         raise InputError("The model's test pipeline needs a Resize, to say how large images are.")
     return student
+
+
+def check_network(config: ConfigData, network: nn.Module) -> None:
+    """Refuse a stock config's network for whatever would stop its training later."""
+    scale = _resize(config).get("scale") or _USUAL_SIDE
+    student_of(config).check_network(network, (scale, scale) if isinstance(scale, int) else scale)
 
 
 def _largest_stride(model: ConfigData) -> int:
@@ -70,6 +78,13 @@ def _train_pipeline(config: ConfigData, flip: bool, masks: bool = False) -> list
     return [load, annotations, *steps, dict(type="PackDetInputs")]
 
 
+def _scoring_pipeline(config: ConfigData) -> list[ConfigData]:
+    """The test pipeline with the true boxes, unscaled as the predictions are, and what each image was searched for."""
+    *steps, pack = (step for step in prediction_pipeline(config) if type_name(step) != "LoadAnnotations")
+    keys = (*pack.get("meta_keys", _STOCK_META_KEYS), "searched")
+    return [*steps, dict(type="LoadAnnotations", with_bbox=True), pack | dict(meta_keys=keys)]
+
+
 def _without_other_branches(labels: LabelSpace, model: ConfigData) -> LabelSpace:
     """The classes of the stock model that a step starts from, and the new ones."""
     known = set(labels.old[: class_count(model)])
@@ -93,10 +108,10 @@ def step_config(draft: Draft) -> ConfigData:
     loader = dict(dataset=trained, batch_sampler=dict(type="mmikl.ShapeBatchSampler"))  # so that little is padding
     config = own_imports(base) | dict(model=model, train_dataloader=loader)
     if val:
-        tested = dict(ann_file=str(val), pipeline=prediction_pipeline(base), test_mode=True)
+        tested = dict(ann_file=str(val), pipeline=_scoring_pipeline(base), test_mode=True)
         config["test_dataloader"] = dict(dataset=dataset | tested)
         mode = "11points" if draft.options.measure == "AP50 (VOC07)" else "area"
-        config["test_evaluator"] = dict(type="VOCMetric", metric="mAP", eval_mode=mode)
+        config["test_evaluator"] = dict(type="mmikl.BoxMetric", metric="mAP", eval_mode=mode)
     return config
 
 

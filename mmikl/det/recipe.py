@@ -14,6 +14,7 @@ from mmikl.errors import InputError, first_line
 from mmikl.methods import FreezeEarly, Lock, Whiten
 from mmikl.methods.student import Ability
 from mmikl.networks import measures
+from mmikl.openmmlab.scope import host_scope
 from mmikl.registry import METHODS, type_name
 from mmikl.tasks.data import StepData
 from mmikl.tasks.recipe import SHALLOW, Parts, Recipe, Situation, is_part, rounded
@@ -41,6 +42,8 @@ def recipe(given: Situation) -> Recipe:
 
 def _recipe(given: Situation) -> Recipe:
     """Training time grows with the square root of the data."""
+    with host_scope("mmdet"):
+        configs.check_network(given.base, given.network)
     on_gpu, images = given.device.type == "cuda", given.data.train.images
     epochs = min(max(round((400 if on_gpu else 110) / math.sqrt(len(images))), 6), 100)
     if given.old is None:
@@ -53,15 +56,16 @@ def _recipe(given: Situation) -> Recipe:
     reasons = dict(batch_norm="BatchNorm keeps its statistics, since a detector's batches are too small to give any.")
     lr = given.options.lr or (_LOW_RATE if given.options.optimizer else _measured_rate(given, reasons))
     schedule = Schedule(epochs, 4 if on_gpu else 2, lr, "freeze", lr_multipliers=student.rate_factors())
-    dense = Ability.DENSE_HEAD in student.abilities
-    narrow = dense and measures.fan_in(given.network.backbone) < _NARROW
+    one_stage = Ability.ONE_STAGE in student.abilities
+    narrow = Ability.DENSE_HEAD in student.abilities and measures.fan_in(given.network.backbone) < _NARROW
     parts = given.without(
         *unused_parts(student.abilities), *([] if narrow and not given.options.optimizer else [Whiten])
     )
-    if any(is_part(part, Imitate) for part in parts) and "FreezeEarly" not in given.adjusted:
+    imitates = any(is_part(part, Imitate) for part in parts)
+    if imitates and Ability.DENSE_HEAD in student.abilities and "FreezeEarly" not in given.adjusted:
         # A dense head is shallow, so more of what tells new classes apart has to be learned in the backbone.
         parts = [{**part, "share": _DENSE_FROZEN_SHARE} if is_part(part, FreezeEarly) else part for part in parts]
-    if not dense and not given.has(Lock):  # Recall holds the box head already, and more would cost the new classes
+    if not one_stage and not given.has(Lock):  # Recall holds the box head already, and more would cost the new classes
         parts = [
             {**part, "weight": part.get("weight", _TWO_STAGE_REHEARSAL)} if is_part(part, Rehearse) else part
             for part in parts
@@ -95,7 +99,7 @@ def _unlabelled_shares(data: StepData, parts: Parts) -> tuple[tuple[ImageRecord,
 
 def unused_parts(abilities: Sequence[str]) -> tuple[type, ...]:
     """Those of `keep` and `lock` that are meant for other kinds of detector."""
-    if Ability.DENSE_HEAD in abilities:
+    if Ability.ONE_STAGE in abilities:
         return (Recall,)
     return (Imitate,) if Ability.REGIONS in abilities else (Imitate, Rehearse)
 
@@ -108,6 +112,8 @@ def _measured_rate(given: Situation, reasons: dict[str, str]) -> float:
         lr, reasons["lr"] = given.measured_rate(inputs, given.options.batch_norm or "freeze", _HIGH_RATE)
     except RuntimeError as error:  # some of mmcv's ops run on a GPU alone
         lr, reasons["lr"] = _LOW_RATE, f"The rate is a cautious one: it cannot be measured ({first_line(error)})."
+    if lr > (highest := configs.student_of(given.base).highest_rate or lr):
+        lr, reasons["lr"] = highest, "The rate is the one at which such a transformer is trained."
     if given.has(Lock):
         lr, reasons["lr"] = rounded(min(3 * lr, _LOCKED_RATE)), f"{reasons['lr']} A new branch stands more."
     return lr

@@ -97,7 +97,7 @@ def _abilities(config: ConfigData) -> tuple[str, ...]:
 
 
 def _method_for(name: str | None, config: ConfigData) -> str | None:
-    return name if name or {Ability.REGIONS, Ability.DENSE_HEAD} & set(_abilities(config)) else "gm-pseudo"
+    return name if name or {Ability.REGIONS, Ability.ONE_STAGE} & set(_abilities(config)) else "gm-pseudo"
 
 
 def _usable(labels: Labels, model: Model | None, framing: Framing) -> Labels:

@@ -1,245 +1,388 @@
 """One contract for every detector that mmikl can teach, each from one of MMDetection's own configs, made narrow."""
 
 import math
+from copy import deepcopy
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from mmdet.structures import DetDataSample
+from mmengine.logging import MessageHub
 from mmengine.structures import InstanceData
+from stock_detectors import CSP, STOCK, dense, stock_config
 from torchvision.ops import box_iou
 
 import mmikl
-from mmikl.core.config_text import read_config
-from mmikl.det.configs import class_count, resized
-from mmikl.det.distances import feature_distance
+from mmikl.core.config_text import config_text, read_config
+from mmikl.core.model_dir import work_dir
+from mmikl.det.branched import own_branch
+from mmikl.det.configs import resized
+from mmikl.det.detectors import IncrementalDetector
+from mmikl.det.distances import by_place, feature_distance
+from mmikl.det.passes import box_head_outputs, box_head_stages, query_pass
 from mmikl.det.rehearsal.dreams import prepared
-from mmikl.det.rehearsal.imitation import dense_imitation, region_imitation
+from mmikl.det.rehearsal.imitation import head_imitation
+from mmikl.det.shapes import write_shapes
+from mmikl.errors import SetupError
 from mmikl.methods import Batch, Outputs
 from mmikl.methods.passes import tapping
-from mmikl.networks.building import load_network
+from mmikl.networks.building import build_network, load_network
 from mmikl.networks.measures import flattened
 from mmikl.networks.pipelines import prediction_pipeline
 from mmikl.openmmlab.scope import host_scope
+from mmikl.openmmlab.stand_ins import stand_ins
 from mmikl.protocols.protocol import Protocol
+from mmikl.registry import MODELS
+from mmikl.step.export import export
 from mmikl.step.method_specs import weights_of
-from mmikl.step.train import running
+from mmikl.step.request import open_request, plan_request
+from mmikl.step.train import train_step
 from mmikl.tasks.task import all_tasks
 
-RESNET = dict(depth=18, base_channels=8)
-FPN = dict(in_channels=[8, 16, 32, 64], out_channels=8)
-BOX_HEAD = dict(in_channels=8, fc_out_channels=16)
-FASTER = "mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"
-CASCADE = "mmdet::cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py"
+pytestmark = pytest.mark.slow
 
-
-def two_stage(box_head):
-    roi_head = dict(bbox_roi_extractor=dict(out_channels=8), bbox_head=box_head)
-    rpn_head = dict(in_channels=8, feat_channels=8)
-    return dict(
-        backbone=RESNET, neck=FPN, rpn_head=rpn_head, roi_head=roi_head, test_cfg=dict(rpn=dict(max_per_img=50))
-    )
-
-
-STOCK = {
-    "faster": lambda: (FASTER, two_stage(BOX_HEAD)),
-    "cascade": lambda: (
-        CASCADE,
-        two_stage([h | BOX_HEAD for h in read_config(CASCADE)["model"]["roi_head"]["bbox_head"]]),
-    ),
-    "retinanet": lambda: (
-        "mmdet::retinanet/retinanet_r50_fpn_1x_coco.py",
-        dict(backbone=RESNET, neck=FPN, bbox_head=dict(in_channels=8, feat_channels=8, stacked_convs=1)),
-    ),
-    "rtmdet": lambda: (
-        "mmdet::rtmdet/rtmdet_tiny_8xb32-300e_coco.py",
-        dict(
-            backbone=dict(widen_factor=0.125),
-            neck=dict(in_channels=[32, 64, 128], out_channels=16),
-            bbox_head=dict(in_channels=16, feat_channels=16),
-        ),
-    ),
-    "yolox": lambda: (
-        "mmdet::yolox/yolox_nano_8xb8-300e_coco.py",
-        dict(
-            backbone=dict(widen_factor=0.125),
-            neck=dict(in_channels=[32, 64, 128], out_channels=16),
-            bbox_head=dict(in_channels=16, feat_channels=16),
-        ),
-    ),
-}
-QUICK = dict(epochs=1, batch_size=4, input_size=128, hold_out=0, device="cpu", precision="float32")
-SMALL_IMAGES = [dict(type="LoadImageFromFile"), dict(type="Resize", scale=(128, 128)), dict(type="PackDetInputs")]
+QUICK = dict(epochs=1, batch_size=2, hold_out=0, lr=1e-4, device="cpu", precision="float32")
 LATENT = torch.tensor([[32.0, 32, 96, 96]])
+OLD, NEW = 80, 80  # how many classes the stock model has, and the index of the first step's
 
 
 def as_mmdet_2_saved_it(checkpoint):
+    """A head starts with all but equal scores, so each class gets a bias of its own to be told by."""
+    for key, tensor in checkpoint["state_dict"].items():
+        if key.endswith("bias") and "head" in key and len(tensor) >= OLD:
+            tensor += 0.3 * torch.randn_like(tensor)
     checkpoint["state_dict"] |= {"data_preprocessor.mean": torch.zeros(3, 1, 1), "ema_neck_weight": torch.zeros(1)}
-    checkpoint["meta"]["CLASSES"] = tuple(f"thing {index}" for index in range(80))
+    checkpoint["meta"]["CLASSES"] = tuple(f"thing {index}" for index in range(OLD))
+
+
+@pytest.fixture(scope="module")
+def lessons(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lessons")
+    return [write_shapes(folder / f"{name}.json", 2, (name,), seed=1) for name in ("cross", "ring")]
+
+
+def saved(folder, config):
+    """The config's file, and random weights for it in the model zoo's file format."""
+    (folder / "stock.py").write_text(config_text(config))
+    with host_scope("mmdet"):
+        torch.manual_seed(0)
+        network = build_network(config["model"], "The config")
+        network.init_weights()
+    as_mmdet_2_saved_it(checkpoint := dict(state_dict=network.state_dict(), meta={}))
+    torch.save(checkpoint, folder / "stock.pth", _use_new_zipfile_serialization=False)
+    return dict(model=folder / "stock.py", weights=folder / "stock.pth")
+
+
+def taught(labels, out, **request):
+    """A step as `add` plans, trains and exports it. Its scores and report would take as long again."""
+    start, options = open_request(request | QUICK)
+    plan = plan_request(start, labels, options, work_dir(out))
+    out.mkdir()
+    plan.work.mkdir()
+    export(plan, train_step(plan), out).manifest.write(out)
+    return SimpleNamespace(path=out, plan=plan)
+
+
+def student(plan):
+    model = build_network(plan.config["model"], "The step")
+    model.take_over(model.step.teacher)
+    return model
 
 
 @pytest.fixture(scope="module", params=STOCK)
-def grown(request, stock_model, shapes, tmp_path_factory):
-    config, weights = stock_model(*STOCK[request.param](), as_mmdet_2_saved_it)
-    return mmikl.add(config, shapes.new, tmp_path_factory.mktemp("grown") / "new", weights=weights, **QUICK)
+def grown(request, lessons, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grown")
+    return taught(lessons[0], folder / "new", **saved(folder, stock_config(request.param, side=64)))
+
+
+@pytest.fixture(scope="module")
+def started(grown):
+    with host_scope("mmdet"):
+        return student(grown.plan)
 
 
 @pytest.fixture
-def step(grown):
-    with running(read_config(f"{grown.path}.work/step.py"), torch.device("cpu")) as runner:
-        runner.model.init_weights()
-        runner.model.step.dataloader = runner.train_dataloader
-        yield runner.model.train().step
+def step(started):
+    """As it is before its first iteration."""
+    state = deepcopy(started.state_dict())
+    with host_scope("mmdet"):
+        MessageHub.get_current_instance().update_info("epoch", 0)  # TOOD asks for it
+        yield started.train().step
+    started.load_state_dict(state)
 
 
-def test_the_export_reloads_as_the_stock_detector(grown, shapes):
+def drawn(model, *images):
+    """A batch of noise. Each image is given as the classes that it has at ``LATENT``, and more of its metainfo."""
+    batch = prepared(model, 255 * torch.rand(len(images), 3, 128, 128, generator=torch.Generator().manual_seed(0)))
+    for sample, (labels, metainfo) in zip(batch.samples, images, strict=True):
+        sample.set_metainfo(metainfo)
+        sample.gt_instances = InstanceData(bboxes=LATENT[: len(labels)], labels=torch.tensor(labels, dtype=torch.long))
+    return batch
+
+
+def class_biases(step):
+    """Each bias that scores the classes, with the name of the class of each of its rows."""
+    rows = step.model.row_names(step.labels.names)
+    keys = (key for key in rows if key.endswith("bias") and ("cls" in key))
+    return {step.model.get_parameter(k): [row[1] if isinstance(row, tuple) else row for row in rows[k]] for k in keys}
+
+
+def test_the_contract_covers_every_registered_family():
+    MODELS.import_from_location()
+    students = {name for name, kind in MODELS.module_dict.items() if issubclass(kind, IncrementalDetector)}
+    assert students == {f"Incremental{name.partition(':')[0]}" for name in STOCK}
+
+
+def test_the_export_loads_strictly_into_the_stock_detector(grown, lessons):
     from mmdet.apis import inference_detector, init_detector
 
     assert "mmikl." not in (grown.path / "config.py").read_text()
     with host_scope("mmdet"):
-        stock = init_detector(str(grown.path / "config.py"), str(grown.path / "model.pth"), device="cpu")
-        stock.load_state_dict(torch.load(grown.path / "model.pth", weights_only=True)["state_dict"], strict=True)
-        inference_detector(stock, str(shapes.folder / "images/test-000.png"))
-    assert stock.dataset_meta["classes"][79:] == ("thing 79", *grown.manifest.labels.new)
-    assert grown.manifest.history[-1].method == "keep"
+        detector = init_detector(str(grown.path / "config.py"), str(grown.path / "model.pth"), device="cpu")
+        detector.load_state_dict(torch.load(grown.path / "model.pth", weights_only=True)["state_dict"], strict=True)
+        inference_detector(detector, str(lessons[0].parent / "images/cross-000.png"))
+    assert type(detector).__module__.startswith("mmdet") and detector.dataset_meta["classes"][79:] == (
+        "thing 79",
+        "cross",
+    )
+    assert grown.plan.record.method == ("gm-pseudo" if type(detector).__name__ == "SingleStageDetector" else "keep")
 
 
-def test_the_old_classes_keep_their_scores_as_the_head_grows(step):
-    layer = [key for key in step.model.row_names(()) if "cls" in key][-1].rpartition(".")[0]
-    old, new = (net.get_submodule(layer) for net in (step.teacher, step.model))
-    if isinstance(old, torch.nn.Linear):
-        inputs = torch.randn(5, old.in_features)
-        assert torch.allclose(new(inputs)[:, [*range(80), 82]], old(inputs), atol=1e-6)
+def old_outputs(network, batch, classes):
+    """What the stock code gives for the old classes, the background and the boxes, read as its predictions read it."""
+    features, softmax_rows = network.extract_feat(batch.inputs), [*range(OLD), -1]
+    if stages := box_head_stages(network):
+        outputs = [box_head_outputs(network, features, [LATENT], *stage) for stage in stages]
+        return [[logits[:, softmax_rows], deltas[:, :OLD]] for logits, deltas in outputs]
+    scores, *others = network._forward(*batch)
+    width = getattr(network.bbox_head, "cls_out_channels", classes)
+    scores = scores if isinstance(scores, torch.Tensor) else by_place(scores, width)
+    return [scores[..., softmax_rows if width > classes else softmax_rows[:-1]], *others]
+
+
+@torch.no_grad()
+def test_the_old_outputs_are_unchanged_after_growing(step):
+    batch = drawn(step.model, ([], {}))
+    ours, theirs = old_outputs(step.model.eval(), batch, OLD + 1), old_outputs(step.teacher, batch, OLD)
+    torch.testing.assert_close(flattened(ours), flattened(theirs), atol=1e-4, rtol=1e-4)
+
+
+def test_a_second_step_with_lock_gives_the_old_outputs_bit_for_bit(grown, lessons, tmp_path):
+    locked = taught(lessons[1], tmp_path / "new", model=grown.path, method="lock")
+    with host_scope("mmdet"), torch.no_grad():
+        old, new = (load_network(each.path / "config.py", each.path / "model.pth") for each in (grown, locked))
+        batch = drawn(old, ([], {}))
+        before, after = (each.predict(batch.inputs, [batch.samples[0].new()])[0].pred_instances for each in (old, new))
+        assert torch.equal(before.scores.sort().values, after.scores[after.labels <= NEW].sort().values)
+        assert torch.equal(flattened(old._forward(*batch)), flattened(new._forward(*batch)[0]))
+    assert new.counts == [OLD + 1, 1]
+
+
+def test_our_losses_add_up_to_the_stock_ones(step):
+    model, batch = step.model, drawn(step.model, ([NEW], {}), ([0], {}))
+    kind = next(kind for kind in type(model).__mro__ if kind.__module__.startswith("mmdet"))
+    torch.manual_seed(0)
+    ours = step.task_loss(model, batch)
+    torch.manual_seed(0)
+    with pytest.MonkeyPatch.context() as patch:  # the stock loss would ask for masks
+        if getattr(model, "with_mask", False):
+            patch.setattr(model.roi_head, "mask_head", None)
+        theirs = kind.loss(model, batch.inputs, batch.samples)
+    assert ours.item() == pytest.approx(model.parse_losses(theirs)[0].item(), rel=1e-3)
+
+
+def pushes_down(step, batch):
+    """How hard the task's loss lowers each class's scores."""
+    torch.manual_seed(0)
+    biases, pushes = class_biases(step), dict.fromkeys(step.labels.names, 0.0)
+    gradients = torch.autograd.grad(step.task_loss(step.model, batch), list(biases), allow_unused=True)
+    for names, gradient in zip(biases.values(), gradients, strict=True):
+        for name, push in zip(names, gradient.tolist() if gradient is not None else [0] * len(names), strict=True):
+            pushes |= {name: pushes[name] + push} if name in pushes else {}
+    return list(pushes.values())
+
+
+def test_a_class_is_pushed_down_only_in_the_images_that_were_searched_for_it(step):
+    """YOLOX and SSD train their classes only beside an object, so each image has one."""
+    searched, unsearched = (([0], dict(searched=np.arange(OLD + 1) < count)) for count in (OLD + 1, OLD))
+    pairs = (unsearched, unsearched), (unsearched, searched), (searched, unsearched), (searched, searched)
+    never, second, first, both = (pushes_down(step, drawn(step.model, *pair)) for pair in pairs)
+    assert never[NEW] <= 0 < min(never[1], both[NEW])
+    assert never[NEW] < min(first[NEW], second[NEW]) and max(first[NEW], second[NEW]) < both[NEW]
+
+
+def background_gradient(step, latent):
+    """How hard the first class's scores of the candidates on ``LATENT`` are pushed, where no box is labelled."""
+    model, batch = step.model, drawn(step.model, ([], {}))
+    batch.samples[0].ignored_instances = InstanceData(bboxes=LATENT[:latent], labels=torch.zeros(latent).long())
+    name = "rpn_head" if "regions" in model.abilities else "bbox_head"
+    head = model.get_submodule(name)
+    if "regions" in model.abilities:
+        head.sampler.num = 10**6  # every anchor that may be a negative is one
+    with tapping(model, [name]) as taps:
+        loss = step.task_loss(model, batch)
+    scores, boxes, *others = taps[name].output
+    if "object queries" in model.abilities:
+        pushes, on_it = (
+            torch.autograd.grad(loss, scores)[0][:, 0, :, 0],
+            (boxes[:, 0, :, :2] - 0.5).abs().amax(2) < 0.25,
+        )
+        # Under a softmax the class shares the background's pull. Only a push away from it would punish the query.
+        assert on_it.any()
+        return [pushes[on_it].clamp(min=0).sum()]
+    scores, width = (others[0], 1) if type(head).__name__ == "YOLOXHead" else (scores, head.cls_out_channels)
+    pushes = by_place(torch.autograd.grad(loss, scores), width)[0, :, 0].abs()
+    priors = torch.cat(head.prior_generator.grid_priors([level.shape[2:] for level in scores], device="cpu"))
+    if getattr(model, "assigner", True) and priors.shape[1] == 4:
+        on_it = box_iou(priors, LATENT)[:, 0] > 0.5
     else:
-        inputs = torch.randn(1, old.in_channels, 4, 4)
-        assert torch.allclose(new(inputs).unflatten(1, (-1, 82))[:, :, :80].flatten(1, 2), old(inputs), atol=1e-5)
-
-
-def background_gradient(step, batch, latent):
-    """How hard the class scores of the candidates on ``LATENT`` are pushed, in an image with no labelled box."""
-    model, sample = step.model, batch.samples[0].new()
-    sample.gt_instances = sample.gt_instances[:0]
-    sample.ignored_instances = InstanceData(bboxes=LATENT[:latent], labels=torch.zeros(latent, dtype=torch.long))
-    batch, two_stages = Batch(batch.inputs[:1], [sample]), "regions" in model.abilities
-    dense = model.rpn_head if two_stages else model.bbox_head
-    if two_stages:
-        dense.sampler.num = 10**6  # every anchor that may be a negative is one
-    with tapping(model, ["rpn_head" if two_stages else "bbox_head"]) as taps:
-        outputs = model.student_pass(batch)
-    scores, _, *objectness = next(iter(taps.values())).output
-    scores, width = (objectness[0], 1) if objectness else (scores, dense.cls_out_channels)
-    gradients = torch.autograd.grad(model.parse_losses(model.task_losses(outputs, batch))[0], scores)
-    priors = torch.cat(dense.prior_generator.grid_priors([level.shape[2:] for level in scores], device="cpu"))
-    pushes = torch.cat([g.permute(0, 2, 3, 1).reshape(-1, width) for g in gradients]).abs().sum(1)
-    on_it = ((priors - 64).abs().amax(1) < 32) if priors.shape[1] == 2 else box_iou(priors, LATENT)[:, 0] > 0.5
+        on_it = (priors.view(len(priors), -1, 2).mean(1) - 64).abs().amax(1) < 32
     assert on_it.any() and pushes[~on_it].sum() > 0
     results = [pushes[on_it].sum()]
-    if two_stages:
+    if "regions" in model.abilities:
         proposals = [InstanceData(bboxes=LATENT + torch.tensor([[0.0], [4], [8]]))]
         results.append(model.sampled_rois(model.features(model, batch), proposals, batch).class_losses.sum())
     return results
 
 
 def test_a_latent_box_gets_no_background_gradient(step):
-    batch = next(step.batches())
-    assert all(push > 0 for push in background_gradient(step, batch, latent=0))
-    assert all(push == 0 for push in background_gradient(step, batch, latent=1))
+    if not step.model.abilities:  # SSD takes negatives only beside an object, and all of this image is latent
+        batch = drawn(step.model, ([0], {}))
+        assert pushes_down(step, batch)[1] > 0
+        batch.samples[0].ignored_instances = InstanceData(
+            bboxes=torch.tensor([[0.0, 0, 128, 128]]), labels=torch.tensor([1])
+        )
+        assert pushes_down(step, batch)[1] <= 0
+        return
+    assert all(push > 0 for push in background_gradient(step, latent=0))
+    assert all(push == 0 for push in background_gradient(step, latent=1))
 
 
-def test_our_losses_add_up_to_the_stock_ones(step):
-    model, batch = step.model, next(step.batches())
-    stock = next(kind for kind in type(model).__mro__ if kind.__module__.startswith("mmdet"))
-    torch.manual_seed(0)
-    ours = step.task_loss(model, batch)
-    torch.manual_seed(0)
-    theirs = stock.loss(model, batch.inputs, batch.samples)
-    assert ours.item() == pytest.approx(model.parse_losses(theirs)[0].item(), rel=1e-3)
+def test_rehearsal_starts_at_nothing_for_the_old_classes_and_sees_one_of_them_drift(step):
+    if not step.model.abilities:
+        pytest.skip("a detector that is known only to predict does not rehearse")
+    model, batch = step.model, drawn(step.model, ([], {}))
+    counted = (torch.arange(OLD + 1) < OLD)[None]
+    ours, theirs = (model.features(network, batch) for network in (model, step.teacher))
+
+    def shift(shifted, amount):
+        for bias, names in class_biases(step).items():
+            bias.data[[name in shifted for name in names]] += amount
+
+    shift(step.labels.new, -30)
+    assert abs(head_imitation(step, ours, theirs, batch.samples, counted)) < 5e-3
+    assert feature_distance(ours, theirs) < 1e-9
+    shift(step.labels.old[:1], 5)
+    assert head_imitation(step, ours, theirs, batch.samples, counted) > 0.05
 
 
 @pytest.mark.parametrize(
     ("name", "method", "message"),
-    [("rtmdet", "gda", "Projection needs a model with regions"), ("cascade", "mma", "MMA needs a model with one box")],
+    [
+        ("RTMDet", "gda", "Projection needs a model with regions"),
+        ("CascadeRCNN", "mma", "MMA needs a model with one box"),
+    ],
 )
-def test_a_method_that_does_not_fit_is_refused_before_training(stock_model, shapes, tmp_path, name, method, message):
-    config, weights = stock_model(*STOCK[name]())
+def test_a_method_that_does_not_fit_is_refused_before_training(lessons, tmp_path, name, method, message):
     with pytest.raises(mmikl.InputError, match=message):
-        mmikl.add(config, shapes.new, tmp_path / "new", weights=weights, method=method, **QUICK)
-    assert not list(tmp_path.iterdir())
+        mmikl.add(labels=lessons[0], out=tmp_path / "new", method=method, **saved(tmp_path, stock_config(name)))
+    assert not list(tmp_path.glob("new*"))
 
 
-def test_any_other_detector_predicts_but_is_not_taught(stock_model, shapes, tmp_path):
-    narrow = dict(backbone=RESNET, neck=FPN, bbox_head=dict(in_channels=8, feat_channels=32, stacked_convs=1))
-    config, weights = stock_model("mmdet::atss/atss_r50_fpn_1x_coco.py", narrow)
-    assert len(mmikl.predict(config, shapes.folder / "images/test-000.png", weights=weights)["categories"]) == 80
-    with pytest.raises(mmikl.InputError, match=r"is a ATSS.*register an adapter"):
-        mmikl.add(config, shapes.new, tmp_path / "new", weights=weights)
+def test_any_other_detector_predicts_but_is_not_taught(lessons, tmp_path):
+    narrow = dict(neck=dict(in_channels=[40, 16, 8], out_channels=[8] * 3), bbox_head=dict(in_channels=[8] * 3))
+    config = stock_config("yolo/yolov3_mobilenetv2_8xb24-320-300e_coco", backbone=dict(widen_factor=0.125), **narrow)
+    files, image = saved(tmp_path, config), lessons[0].parent / "images/cross-000.png"
+    assert len(mmikl.predict(files["model"], image, weights=files["weights"])["categories"]) == OLD
+    with pytest.raises(mmikl.InputError, match=r"has a YOLOV3Head.*register an adapter"):
+        mmikl.add(labels=lessons[0], out=tmp_path / "new", **files)
 
 
-def test_an_unlabelled_image_never_pushes_a_new_class_down(step):
-    batch, pushes = next(step.batches()), {}
-    biases = {key: rows for key, rows in step.model.row_names(step.labels.names).items() if "cls" in key}
-    biases = {key: rows for key, rows in biases.items() if key.endswith("bias")}
-    for unlabelled in (False, True):
-        searched = batch.samples[0].searched & (not unlabelled)
-        sample = batch.samples[0].new(metainfo=batch.samples[0].metainfo | dict(searched=searched))
-        # YOLOX trains its classes on objects alone, so there is one, of an old class.
-        sample.gt_instances = InstanceData(bboxes=LATENT, labels=torch.tensor([0]))
-        loss = step.task_loss(step.model, Batch(batch.inputs[:1], [sample]))
-        gradients = torch.autograd.grad(loss, [step.model.get_parameter(key) for key in biases])
-        names = [row[1] if isinstance(row, tuple) else row for rows in biases.values() for row in rows]
-        new = torch.tensor([name in step.labels.new for name in names])
-        pushes[unlabelled] = torch.cat(gradients)[new].max().item(), torch.cat(gradients)[~new].max().item()
-    assert pushes[True][0] <= 0 < min(pushes[True][1], *pushes[False])
+def test_a_head_that_needs_more_than_boxes_is_refused_before_training(lessons, tmp_path):
+    files = saved(tmp_path, stock_config("rtmdet/rtmdet-ins_tiny_8xb32-300e_coco", **CSP))
+    with pytest.raises(mmikl.InputError, match="RTMDetInsSepBNHead does not train on boxes alone"):
+        mmikl.add(labels=lessons[0], out=tmp_path / "new", **files)
+    assert not list(tmp_path.glob("new*"))
 
 
-def test_rehearsal_starts_at_nothing_for_the_old_classes_and_sees_one_of_them_drift(step):
-    model, batch, old = step.model, next(step.batches()), len(step.labels.old)
-    counted = (torch.arange(old + 2) < old).expand(len(batch.samples), -1)
-    ours, theirs = (model.features(network, batch) for network in (model, step.teacher))
-    biases = {key: rows for key, rows in model.row_names(step.labels.names).items() if "cls" in key and "bias" in key}
-
-    def shift(names, amount):
-        for key, rows in biases.items():
-            chosen = [(row[1] if isinstance(row, tuple) else row) in names for row in rows]
-            model.get_parameter(key).data[chosen] += amount
-
-    def distance():
-        if "regions" in model.abilities:
-            return region_imitation(step, ours, theirs, batch.samples, counted).item()
-        return dense_imitation(step, model.bbox_head(ours), step.teacher.bbox_head(theirs), counted).item()
-
-    shift(step.labels.new, -30)
-    assert abs(distance()) < 1e-3 and feature_distance(ours, theirs) < 1e-9
-    shift(step.labels.old[:1], 5)
-    assert distance() > 0.05
+def test_a_layer_that_needs_a_compiled_op_is_refused_before_training(lessons, tmp_path):
+    if "mmcv._ext" not in stand_ins():
+        pytest.skip("the full mmcv has every op")
+    files = saved(tmp_path, stock_config("guided_anchoring/ga-retinanet_r50_fpn_1x_coco", **dense()))
+    with pytest.raises(SetupError, match="compiled op MaskedConv2d"):
+        mmikl.add(labels=lessons[0], out=tmp_path / "new", **files)
+    assert not list(tmp_path.glob("new*"))
 
 
-@pytest.mark.parametrize("name", ["cascade", "retinanet", "yolox"])
-def test_a_locked_detector_gives_its_old_outputs_bit_for_bit(stock_model, shapes, tmp_path, name):
-    config, weights = stock_model(*STOCK[name](), test_dataloader=dict(dataset=dict(pipeline=SMALL_IMAGES)))
-    options = {key: value for key, value in QUICK.items() if key != "input_size"}
-    locked = mmikl.add(config, shapes.new, tmp_path / "new", weights=weights, method="lock", **options)
+def test_images_with_fewer_places_than_queries_are_refused_and_no_collage_is_that_small(lessons, tmp_path):
+    """The four levels have 1,360 places at 256 pixels, and so 100 at 69.4."""
+    files = saved(tmp_path, stock_config("DINO", side=96, num_queries=100))
+    with pytest.raises(mmikl.InputError, match=r"picks 100 queries.*at least 70"):
+        mmikl.add(labels=lessons[0], out=tmp_path / "new", input_size=64, **files)
+    taught(lessons[0], tmp_path / "new", method_options={"Rehearse.share": 0.1}, **files)
+
+
+def built(name, labels):
+    """A student with no weights worth the name, whose teacher is never asked for."""
+    model, step = stock_config(name)["model"], dict(labels=labels, teacher=dict(config="", weights=""))
+    return build_network(model | dict(type=f"mmikl.Incremental{model['type']}", step=step), name)
+
+
+def test_yolox_spares_the_objectness_of_what_only_an_imitated_class_explains():
     with host_scope("mmdet"):
-        old, new = load_network(config, weights), load_network(locked.path / "config.py", locked.path / "model.pth")
-    batch = prepared(old, 255 * torch.rand(1, 3, 128, 128))
-    assert torch.equal(flattened(old._forward(*batch)), flattened(new._forward(*batch)[0]))
-    assert new.counts == [80, 2]
-
-
-def test_yolox_spares_the_objectness_of_what_only_an_imitated_class_explains(stock_model, shapes, tmp_path):
-    config, weights = stock_model(*STOCK["yolox"]())
-    mmikl.add(config, shapes.new, tmp_path / "new", weights=weights, method="finetune", **QUICK)
-    with running(read_config(tmp_path / "new.work/step.py"), torch.device("cpu")) as runner:
-        model, sample = runner.model, DetDataSample()
+        model, sample = built("YOLOX", [["old"], ["new"]]), DetDataSample()
         sample.gt_instances = InstanceData(bboxes=torch.zeros(0, 4), labels=torch.zeros(0, dtype=torch.long))
-        classes = torch.full((1, 82, 1, 1), -20.0)
-        classes[0, 0], classes[0, 80] = 20, 0  # surely the first old class, and by half the first new one
+        classes = torch.tensor([20.0, 0]).view(1, 2, 1, 1)  # surely the old class, and by half the new one
         maps = [[each] * 3 for each in (classes, torch.zeros(1, 4, 1, 1), torch.zeros(1, 1, 1, 1))]
         batch, outputs = Batch(torch.zeros(1), [sample]), Outputs((), maps)
         assert model.task_losses(outputs, batch)["loss_obj"].item() == pytest.approx(-3 * math.log(1 / 2))
-        sample.imitated = torch.arange(82) < 80
+        sample.imitated = torch.tensor([True, False])
         assert model.task_losses(outputs, batch)["loss_obj"].item() == pytest.approx(-3 * math.log(3 / 4))
-        classes[0, 0], sample.gt_instances = torch.nan, InstanceData(bboxes=LATENT - 40, labels=torch.tensor([80]))
+        classes[0, 0], sample.gt_instances = torch.nan, InstanceData(bboxes=LATENT - 40, labels=torch.tensor([1]))
         assert model.task_losses(outputs, batch)["loss_obj"].isnan()  # which ends the step with a message
+
+
+def test_a_query_on_an_unlabelled_old_object_pays_nothing_while_the_class_is_imitated():
+    with host_scope("mmdet"):
+        model = built("DETR", [["old"], ["new"]])
+        model.bbox_head.fc_cls.weight.data.zero_()
+        model.bbox_head.fc_cls.bias.data = torch.tensor([0.7, 0.1, 0.2]).log()
+        batch = drawn(model, ([], {}))
+        batch.samples[0].imitated = torch.tensor([False, False])
+        # Both layers take the weighted mean over their queries, all of which are background.
+        assert step_loss(model, batch) == pytest.approx(-2 * math.log(0.2), rel=1e-4)
+        batch.samples[0].imitated = torch.tensor([True, False])
+        assert step_loss(model, batch) == pytest.approx(-2 * math.log(0.9), rel=1e-4)
+
+
+def step_loss(model, batch):
+    return model.task_losses(model.student_pass(batch), batch)["loss_cls"].item()
+
+
+def test_the_encoder_of_deformable_detr_takes_no_unknown_object_for_background():
+    with host_scope("mmdet"):
+        model = built("DeformableDETR:two", [["old"], ["new"]])
+        batch = drawn(model, ([1], {}), ([1], {}))
+        batch.samples[0].imitated, batch.samples[1].imitated = torch.tensor([[True, False], [False, False]])
+        inside_and_outside = torch.tensor([[0.5, 0.5, 0.1, 0.1], [0.1, 0.1, 0.1, 0.1]]).expand(2, 2, 4)
+        logits = model.known_proposals(torch.ones(2, 2, 2), inside_and_outside, batch)
+        assert (logits[..., 0] == 1).tolist() == [[True, False], [True, True]]
+
+
+def test_a_locked_dino_picks_the_queries_that_its_branch_will(lessons, tmp_path):
+    start, options = open_request(saved(tmp_path, stock_config("DINO")) | QUICK | dict(method="lock"))
+    plan = plan_request(start, lessons[0], options, tmp_path / "work")
+    with host_scope("mmdet"), torch.no_grad():
+        model = student(plan).eval()
+        config, weights = own_branch(plan.base["model"], plan.config["model"], model.state_dict())
+        (branch := build_network(config, "The branch").eval()).load_state_dict(weights)
+        batch = drawn(model, ([], {}))
+        ours, (logits, boxes) = (
+            query_pass(model, model.extract_feat(batch.inputs), batch.samples),
+            branch._forward(*batch),
+        )
+    torch.testing.assert_close((ours.logits[..., OLD:], ours.boxes), (logits, boxes), atol=1e-3, rtol=0)
 
 
 def test_a_fixed_input_is_padded_to_the_largest_stride():
@@ -247,11 +390,9 @@ def test_a_fixed_input_is_padded_to_the_largest_stride():
     assert [step["size"] for step in prediction_pipeline(config) if step["type"] == "Pad"] == [(192, 192)]
 
 
-@pytest.mark.parametrize(("name", "swept"), [("faster", "Recall.weight"), ("rtmdet", "Imitate.weight")])
+@pytest.mark.parametrize(
+    ("name", "swept"), [("FasterRCNN", "Recall.weight"), ("RTMDet", "Imitate.weight"), ("DETR", "Imitate.weight")]
+)
 def test_a_sweep_of_the_default_varies_the_part_that_the_model_uses(name, swept):
-    config = read_config(STOCK[name]()[0]) | dict(protocol=dict(train={}, test=0.1, steps=[1, 1]))
+    config = stock_config(name) | dict(protocol=dict(train={}, test=0.1, steps=[1, 1]))
     assert list(weights_of(Protocol.of(config).parts(all_tasks()["det"]), {})) == [swept]
-
-
-def test_an_rpn_that_counts_its_one_class_is_not_taken_for_the_head():
-    assert class_count(dict(rpn_head=dict(num_classes=1), roi_head=dict(bbox_head=[dict(num_classes=7)]))) == 7

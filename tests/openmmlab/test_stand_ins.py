@@ -43,8 +43,8 @@ def test_a_missing_libgl_gets_its_cure_and_other_faults_pass_through():
 
 
 def test_an_op_that_is_not_supplied_is_named_when_called():
-    op = mmcv_ops.deform_conv_forward
-    with pytest.raises(SetupError, match="deform_conv_forward"):
+    op = mmcv_ops.carafe_forward
+    with pytest.raises(SetupError, match="carafe_forward"):
         op()
 
 

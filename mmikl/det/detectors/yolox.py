@@ -1,5 +1,6 @@
 """YOLOX, whose score for a class is the product of that class's output and an objectness that all classes share."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -23,6 +24,7 @@ class IncrementalYOLOX(OneStageStudent, YOLOX):
     heads = ("YOLOXHead",)
     class_layer = "multi_level_conv_cls"
     anchors = 1
+    shared_factor = True
 
     def wrap_assigners(self) -> None:
         """The head pays no heed to a candidate that its assigner leaves out. :meth:`task_losses` does."""
@@ -34,15 +36,12 @@ class IncrementalYOLOX(OneStageStudent, YOLOX):
             rows, old = self.get_parameter(key).data, len(self.step.labels.old)
             rows[old:] = rows[:old].mean(0)
 
-    def log_scores(self, maps: Any, classes: int) -> Tensor:
-        return super().log_scores(maps, classes) + F.logsigmoid(by_place(maps[2], 1))
-
-    def task_losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
+    def task_losses(self, outputs: Outputs[Sequence[list[Tensor]]], batch: Batch) -> dict[str, Tensor]:
         if not (check := flattened(outputs.head).sum()).isfinite():  # the assigner would stop with a bare assertion
             return dict(loss_obj=check)
-        unknown, assigned = self._unknown_classes(batch), []
+        unknown, assigned = self.unknown_classes(batch), []
         with self.bbox_head.loss_obj.register_forward_pre_hook(lambda _, inputs: assigned.append(inputs[1])):
-            losses = self._stock_losses(outputs.head, batch, self._unknown_classes(batch, imitated=False))
+            losses = self._stock_losses(outputs.head, batch, self.unknown_classes(batch, imitated=False))
         logits = by_place(outputs.head[2], 1)[..., 0]
         positive, places = assigned[0].view_as(logits) > 0, self.places(outputs.head)
         # Where some class was not searched for, the background only says that no object of the others is there.

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from mmikl.det.distances import centred_logit_error
-from mmikl.det.passes import box_head_outputs
+from mmikl.det.passes import StudentPass, TeacherPass, box_head_outputs
 from mmikl.methods import Context, Method
 from mmikl.methods.student import Ability
 from mmikl.registry import METHODS
@@ -12,7 +12,7 @@ from mmikl.registry import METHODS
 _BEST_PROPOSALS, _DISTILLED = 128, 64
 
 
-def _both_heads(context: Context) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
+def _both_heads(context: Context[StudentPass, TeacherPass]) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
     """The student's and the teacher's logits and deltas on a random half of the teacher's best proposals."""
     teacher = context.teacher()
     best = [found.bboxes[found.scores.argsort(descending=True)[:_BEST_PROPOSALS]] for found in teacher.head.proposals]
@@ -34,7 +34,7 @@ def unbiased_distillation(student: Tensor, teacher: Tensor) -> Tensor:
 
 
 @METHODS.register_module()
-class ILOD(Method):
+class ILOD(Method[StudentPass, TeacherPass]):
     """Shmelkov et al., "Incremental Learning of Object Detectors without Catastrophic Forgetting", 2017.
 
     The original is a Fast R-CNN on fixed proposals. Here they come from the old model's RPN.
@@ -48,14 +48,14 @@ class ILOD(Method):
     def __init__(self, weight: float = 1.0) -> None:
         self.weight = float(weight)
 
-    def losses(self, context: Context) -> dict[str, Tensor]:
+    def losses(self, context: Context[StudentPass, TeacherPass]) -> dict[str, Tensor]:
         (logits, deltas), (old_logits, old_deltas) = _both_heads(context)
         box_error = (deltas[:, : old_deltas.shape[1]] - old_deltas).square().mean()
         return {"loss_ilod": self.weight * (centred_logit_error(logits, old_logits) + box_error)}
 
 
 @METHODS.register_module()
-class MMA(Method):
+class MMA(Method[StudentPass, TeacherPass]):
     """Cermelli et al., "Modeling Missing Annotations for Incremental Learning in Object Detection", 2022.
 
     Only its two ROI losses are here; the RPN is not distilled.
@@ -70,7 +70,7 @@ class MMA(Method):
     def __init__(self, weight: float | None = None) -> None:
         self.weight = weight
 
-    def losses(self, context: Context) -> dict[str, Tensor]:
+    def losses(self, context: Context[StudentPass, TeacherPass]) -> dict[str, Tensor]:
         labels, rois = context.step.labels, context.student.head.rois
         by_count = 1.0 if len(labels.new) <= 2 else 0.5 if len(labels.new) <= 5 else 0.1
         background = unbiased_background_loss(rois.logits, len(labels.old)) * (rois.labels == len(labels.names))

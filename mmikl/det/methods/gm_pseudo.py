@@ -9,6 +9,7 @@ from sklearn.mixture import GaussianMixture
 
 from mmikl.core.console import note, track
 from mmikl.det.methods.pseudo import Pseudo, apart_from
+from mmikl.det.passes import DetectorPass
 from mmikl.methods import Step
 from mmikl.registry import METHODS
 
@@ -50,7 +51,7 @@ class GMPseudo(Pseudo):
         super().__init__()
         self.alpha, self.low_rule, self.latent_in_rpn = float(alpha), low, latent_in_rpn
 
-    def prepare(self, step: Step) -> None:
+    def prepare(self, step: Step[DetectorPass]) -> None:
         scores: list[float] = []
         for batch in track(step.batches(), "Scoring old objects", len(step.dataloader)):
             for sample, found in zip(batch.samples, step.teacher_outputs(batch).head.detections, strict=True):

@@ -1,4 +1,4 @@
-"""The old model's dense outputs as the targets for the old classes, in the step's own images."""
+"""The old model's outputs as the targets for the old classes, in the step's own images."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,9 @@ from torch import Tensor
 from torchvision.ops import box_iou
 
 from mmikl.det.assigner import inside_boxes
+from mmikl.det.passes import DenseTeacherPass, QueryPass, QueryTeacherPass
 from mmikl.det.rehearsal.imitation import dense_imitation
+from mmikl.det.rehearsal.queries import query_imitation
 from mmikl.det.searched import searched_for
 from mmikl.methods import Batch, Context, Outputs, Step
 from mmikl.methods.held_rows import HoldsOldRows
@@ -21,7 +23,7 @@ _SAME_OBJECT, _NOTICED = 0.6, 0.1
 
 @METHODS.register_module()
 class Imitate(HoldsOldRows):
-    """A one-stage detector's old classes learn from the old model's score at every place, and not from boxes.
+    """A one-stage detector's old classes learn from the old model's score at each place or query, not from boxes.
 
     So their confidences stay what they were, and their rows of the last layer do not change.
     An old class that an image was searched for learns from the labels there.
@@ -29,7 +31,7 @@ class Imitate(HoldsOldRows):
     """
 
     task = "det"
-    needs = Ability.DENSE_HEAD
+    needs = Ability.ONE_STAGE
     weight_option = "weight"
 
     def __init__(self, weight: float = 1.0) -> None:
@@ -50,11 +52,16 @@ class Imitate(HoldsOldRows):
         step, samples = context.step, context.batch.samples
         with self._shared.lent_to(step.teacher):
             teacher = context.teacher().head
+        counted = torch.stack([sample.imitated for sample in samples])
+        if isinstance(teacher, QueryTeacherPass):
+            assert isinstance(context.student.head, QueryPass)
+            loss = query_imitation(step, context.student.head, teacher.queries, samples, counted)
+            return {"loss_imitate": self.weight * loss}
+        assert isinstance(teacher, DenseTeacherPass)
         places = step.model.places(context.student.head)
         mistaken = [
             self._mistaken(places, found, each) for found, each in zip(teacher.detections, samples, strict=True)
         ]
-        counted = torch.stack([sample.imitated for sample in samples])
         loss = dense_imitation(step, context.student.head, teacher.maps, counted, torch.stack(mistaken))
         return {"loss_imitate": self.weight * loss}
 

@@ -6,6 +6,7 @@ import torch
 from mmengine import dist
 from torch import Tensor, nn
 
+from mmikl.det.passes import StudentPass
 from mmikl.errors import InputError, listing
 from mmikl.methods import Context, Method, Step
 from mmikl.methods.student import Ability
@@ -28,7 +29,7 @@ def project(gradients: Sequence[Tensor], references: Sequence[Tensor], strength:
 
 
 @METHODS.register_module()
-class Projection(Method):
+class Projection(Method[StudentPass, object]):
     """Luo et al., "Gradient Decomposition and Alignment for Incremental Object Detection", ICCV 2025.
 
     Where the whole gradient opposes that of the old classes' ROI loss, part of the opposing component is removed just
@@ -64,7 +65,7 @@ class Projection(Method):
         if getattr(step.optim_wrapper, "clip_func", None) is nn.utils.clip_grad_value_:
             raise InputError("Clipping by value turns the gradient that GDA projects. Clip by norm instead.")
 
-    def losses(self, context: Context) -> dict[str, Tensor]:
+    def losses(self, context: Context[StudentPass, object]) -> dict[str, Tensor]:
         wrapper, parameters = context.step.optim_wrapper, self._parameters(context.step)
         if wrapper.should_update():  # a new accumulation begins; a step that the loss scaler skipped left the last one
             self._references = {}

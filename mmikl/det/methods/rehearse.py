@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -13,12 +13,15 @@ from mmengine import dist
 from torch import Tensor
 
 from mmikl.core.console import note
-from mmikl.core.label_space import mirrored_name
+from mmikl.core.growth import RowNames
+from mmikl.core.label_edit import LabelEdit
+from mmikl.core.label_space import LabelSpace, mirrored_name
 from mmikl.det.distances import feature_distance
+from mmikl.det.passes import TeacherPass, least_side
 from mmikl.det.rehearsal import dreams, photos
 from mmikl.det.rehearsal.absence import SURVEYED, absent_classes
 from mmikl.det.rehearsal.collage import collage
-from mmikl.det.rehearsal.imitation import absent_class_imitation, dense_imitation, false_alarms, region_imitation
+from mmikl.det.rehearsal.imitation import absent_class_imitation, false_alarms, head_imitation
 from mmikl.det.rehearsal.statistics import recording_moments, stored_moments
 from mmikl.det.rehearsal.supply import made_or_recalled, planned_dreams
 from mmikl.errors import InputError, listing
@@ -68,8 +71,8 @@ class Rehearse(Method):
         self._absent: list[int] = []
 
     def configure(self, step: Step) -> None:
-        if not {Ability.DENSE_HEAD, Ability.REGIONS} & set(step.model.abilities):
-            raise InputError("Rehearse needs a one-stage or a two-stage detector. Leave it out of --method.")
+        if not {Ability.ONE_STAGE, Ability.REGIONS} & set(step.model.abilities):
+            raise InputError("Rehearse needs a dense head, object queries or regions. Leave it out of --method.")
         self._step, self._shared = step, SharedOutputs(step.model, step.model.frozen)
 
     def prepare(self, step: Step) -> None:
@@ -81,6 +84,8 @@ class Rehearse(Method):
             note(f"{sum(self._clear)} of the {len(read)} photos are too unlike the step's to show a new object.")
         if self.dreams and not any(self._pools):  # under Lock, photos that may show a new object are of no use
             self._dream_if_needed(step)
+        elif step.refined and any(self._pools):
+            self._absent = [index for index in absent_classes(step)[0] if step.labels.old[index] in step.refined]
 
     def _photos(self) -> list[Tensor]:
         assert self._step.photos is not None
@@ -90,9 +95,8 @@ class Rehearse(Method):
     @staticmethod
     def _own_images(step: Step) -> list[Tensor]:
         dataset: Any = step.dataloader.dataset
-        paths = [
-            Path(each["img_path"]) for each in map(dataset.get_data_info, range(len(dataset))) if each["instances"]
-        ]
+        every = list(map(dataset.get_data_info, range(len(dataset))))
+        paths = [Path(each["img_path"]) for each in [each for each in every if each["instances"]] or every]
         return photos.read_photos(paths[:: math.ceil(len(paths) / SURVEYED)], step.model)
 
     def _sort(self, read: Sequence[Tensor]) -> None:
@@ -106,19 +110,19 @@ class Rehearse(Method):
         assert step.epochs is not None
         self._absent, shapes = absent_classes(step)
         missing = [step.labels.old[index] for index in self._absent]
-        tolerated = 0 if step.model.locked or Ability.DENSE_HEAD in step.model.abilities else _LEFT_TO_RECALL
-        if len(missing) <= tolerated * len(step.labels.old):
+        tolerated = 0 if step.model.locked or Ability.ONE_STAGE in step.model.abilities else _LEFT_TO_RECALL
+        if len(missing) <= tolerated * len(step.labels.old) and set(missing).isdisjoint(step.refined):
             self._absent = []
             return
         pixels = sum(shape.numel() / shape[1] for shape in shapes) / len(shapes) * (1 + self.share)
         pixels *= step.epochs * len(step.dataloader) * dist.get_world_size()
         longest = max(max(shape[2:]) for shape in shapes)
-        stride = self._stride
-        side = math.ceil(min(max(32 * round(_DREAM_SHARE * longest / 32), _DREAM_SIDES[0]), _DREAM_SIDES[1]) / stride)
+        side = min(max(32 * round(_DREAM_SHARE * longest / 32), _DREAM_SIDES[0]), _DREAM_SIDES[1])
+        side = max(self._stride * math.ceil(side / self._stride), self._least_side)
         first, groups = stored_moments(step.teacher), []
         for names in filter(None, step.labels.steps[:-1]):
             groups.append(([step.labels.names.index(name) for name in names], self._looks.get(names[0], first)))
-        planned = planned_dreams(groups, side * stride, pixels, self.dreams)
+        planned = planned_dreams(groups, side, pixels, self.dreams)
         note(
             f"The images hardly show {listing(missing)}, so the step rehearses on {len(planned) * dreams.BATCH} images "
             "that are made from the old model. Photos of anything, given with --unlabelled, do better."
@@ -130,15 +134,24 @@ class Rehearse(Method):
     def _stride(self) -> int:
         return max(32, largest_stride(self._step.teacher))
 
+    @cached_property
+    def _least_side(self) -> int:
+        return self._stride * max(1, math.ceil(least_side(self._step.teacher) / self._stride))
+
     def losses(self, context: Context) -> dict[str, Tensor]:
         if not any(self._pools):
             return {}
         step = context.step
         # Pseudo-labels look after the classes that are there.
-        need = len(self._absent) / len(step.labels.old) if self._absent and not step.model.locked else 1
+        lacking = [index for index in self._absent if step.labels.old[index] not in step.refined]
+        need = (
+            len(lacking) / len(step.labels.old) if lacking and lacking == self._absent and not step.model.locked else 1
+        )
         losses = {"loss_rehearse": self.weight * need * self._on_collages(context)}
-        if self._absent and Ability.REGIONS in step.model.abilities and not step.model.locked:
-            imitation = absent_class_imitation(step, context.student.features, context.teacher(), self._absent)
+        if lacking and Ability.REGIONS in step.model.abilities and not step.model.locked:
+            teacher = context.teacher()
+            assert isinstance(teacher.head, TeacherPass)
+            imitation = absent_class_imitation(step, context.student.features, teacher.head, lacking)
             losses["loss_absent"] = _ABSENT * imitation
         return losses
 
@@ -152,23 +165,19 @@ class Rehearse(Method):
             return false_alarms(step, ours, batch.samples)
         with torch.no_grad(), self._shared.lent_to(teacher):
             theirs = model.features(teacher, batch)
-        held = [
-            [name not in step.refined if name in step.labels.old else own for name in step.labels.names]
-            for own in clear
-        ]
-        counted = torch.tensor(held, device=batch.inputs.device)
-        if Ability.DENSE_HEAD in model.abilities:
-            heads = dense_imitation(step, model.bbox_head(ours), teacher.bbox_head(theirs), counted)
-        else:
-            heads = region_imitation(step, ours, theirs, batch.samples, counted)
-        return heads + _FEATURES * feature_distance(ours, theirs)
+        # A class that is refined on negatives alone has nothing else to remind it of its objects.
+        held = [name not in step.refined or index in self._absent for index, name in enumerate(step.labels.old)]
+        counted = torch.tensor([held + [own] * len(step.labels.new) for own in clear], device=batch.inputs.device)
+        return head_imitation(step, ours, theirs, batch.samples, counted) + _FEATURES * feature_distance(ours, theirs)
 
     def _collages(self, like: Batch) -> tuple[Batch, list[bool]]:
         """Their batch, and whether each is sure to show no new object."""
         step, (clear, doubtful), stride = self._step, self._pools, self._stride
         count = math.ceil(self.share * len(like.inputs))
         shrink = math.sqrt(self.share * len(like.inputs) / count)
-        height, width = (stride * max(1, round(shrink * side / stride)) for side in like.inputs.shape[2:])
+        height, width = (
+            max(self._least_side, stride * round(shrink * side / stride)) for side in like.inputs.shape[2:]
+        )
         kinds = (torch.rand(count) * (len(clear) + len(doubtful)) < len(clear)).tolist()
         flip, scale = not any(map(mirrored_name, step.labels.names)), max(like.inputs.shape[2:])
         made = [collage(clear if kind else doubtful, height, width, scale, flip) for kind in kinds]
@@ -185,12 +194,8 @@ class Rehearse(Method):
                     passes.append([each.cpu() for each in found])
             passes = [each for shard in dist.all_gather_object(passes) for each in shard]
             self._looks[step.labels.new[0]] = [torch.stack(layer).mean(0) for layer in zip(*passes, strict=True)]
-        self._pools, self._made, self._clear, self._absent = (
-            ([], []),
-            None,
-            None,
-            [],
-        )  # they must not reach the model directory
+        # None of these must reach the model directory.
+        self._pools, self._made, self._clear, self._absent = ([], []), None, None, []
 
     def state_dict(self) -> dict[str, Any]:
         state = dict(looks=self._looks or None, made=self._made, clear=self._clear, absent=self._absent or None)
@@ -203,3 +208,12 @@ class Rehearse(Method):
             self._pools = list(self._made.cpu()), []
         elif self._clear is not None:
             self._sort(self._photos())
+
+    @classmethod
+    def edited_state(
+        cls, state: dict[str, Any], labels: LabelSpace, edit: LabelEdit, row_names: Callable[[Sequence[str]], RowNames]
+    ) -> dict[str, Any]:
+        """The looks of a step's images go by the first of its classes that is left."""
+        looks, steps = state.get("looks", {}), (step for step in labels.steps if edit.kept(step))
+        kept = {edit.names(step)[0]: looks[step[0]] for step in steps if step[0] in looks}
+        return dict(looks=kept) if kept else {}

@@ -15,9 +15,11 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from mmikl.det.passes import box_head_outputs, box_head_stages
+from mmikl.det.passes import box_head_outputs, box_head_stages, query_pass
+from mmikl.det.rehearsal.queries import query_miss
 from mmikl.det.rehearsal.statistics import moment_gap, recording_moments
 from mmikl.methods import Batch
+from mmikl.methods.student import Ability
 from mmikl.networks.measures import input_channels
 
 #: How many images are made together, and in how many steps if there is time.
@@ -119,6 +121,8 @@ def make(model: Any, teacher: Any, dream: Dream, advance: Callable[[str], None])
             features = model.features(teacher, batch)
             if box_head_stages(teacher):
                 miss = _region_miss(teacher, features, batch.samples, classes, boxes)
+            elif Ability.QUERIES in model.abilities:
+                miss = query_miss(model, query_pass(teacher, features, batch.samples), classes, boxes / dream.side)
             else:
                 miss = _dense_miss(model, teacher, features, classes, boxes)
             gaps = [moment_gap(ours, wanted.to(device)) for ours, wanted in zip(found, dream.moments, strict=True)]

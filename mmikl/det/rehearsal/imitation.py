@@ -16,8 +16,9 @@ from mmikl.det.distances import (
     softmax_divergence,
 )
 from mmikl.det.mask_heads import rehearsed_masks
-from mmikl.det.passes import box_head_outputs, box_head_stages
-from mmikl.methods import Outputs, Step
+from mmikl.det.passes import TeacherPass, box_head_outputs, box_head_stages, query_pass
+from mmikl.det.rehearsal.queries import query_imitation
+from mmikl.methods import Step
 from mmikl.methods.student import Ability
 
 _PROPOSALS = 32
@@ -39,9 +40,8 @@ def dense_imitation(step: Step, ours: Any, theirs: Any, counted: Tensor, mistake
     scores = model.log_scores(ours, len(step.labels.names))
     divergence = score_divergence(scores, F.pad(targets, (0, scores.shape[2] - old))) * counted[:, None]
     seen = targets.amax(2).square()
-    width = ours[1][0].shape[1] // model.anchors
-    boxes = box_distance(by_place(ours[1], width), by_place(theirs[1], width))
-    logits = (by_place(ours[0], scores.shape[2])[..., :old] - by_place(theirs[0], old)).square()
+    boxes = box_distance(model.box_outputs(model.bbox_head, ours), model.box_outputs(step.teacher.bbox_head, theirs))
+    logits = (model.class_logits(ours, scores.shape[2])[..., :old] - model.class_logits(theirs, old)).square()
     logits = (logits * counted[:, None, :old]).mean(2)
     return (divergence.sum() + ((boxes + _LOGITS * logits) * seen).sum()) / (seen.sum() + _USUAL_OBJECTS * seen.numel())
 
@@ -79,13 +79,24 @@ def region_imitation(step: Step, ours: Any, theirs: Any, samples: Sequence[Any],
     return total
 
 
-def absent_class_imitation(step: Step, features: Any, teacher: Outputs, absent: Sequence[int]) -> Tensor:
+def head_imitation(step: Step, ours: Any, theirs: Any, samples: list[Any], counted: Tensor) -> Tensor:
+    """Whichever of the imitations fits the model, from both models' features."""
+    model, teacher = step.model, step.teacher
+    if Ability.DENSE_HEAD in model.abilities:
+        return dense_imitation(step, model.bbox_head(ours), teacher.bbox_head(theirs), counted)
+    if Ability.QUERIES in model.abilities:
+        passes = query_pass(model, ours, samples), query_pass(teacher, theirs, samples)
+        return query_imitation(step, *passes, samples, counted)
+    return region_imitation(step, ours, theirs, samples, counted)
+
+
+def absent_class_imitation(step: Step, features: Any, teacher: TeacherPass, absent: Sequence[int]) -> Tensor:
     """On the step's own images: the probabilities of the ``absent`` classes, on the old model's best proposals.
 
     Nothing there tells a new class from an absent one that looks like it. Under a softmax the new one would take all
     of the probability, for the old one's true objects too.
     """
-    boxes = [each.bboxes[:_PROPOSALS] for each in teacher.head.proposals]
+    boxes = [each.bboxes[:_PROPOSALS] for each in teacher.proposals]
     classes = torch.arange(len(step.labels.names), device=features[0].device)
     known = torch.isin(classes, classes[list(absent)]).expand(sum(map(len, boxes)), -1)
     total = features[0].new_zeros(())
@@ -96,11 +107,15 @@ def absent_class_imitation(step: Step, features: Any, teacher: Outputs, absent: 
     return total
 
 
-def false_alarms(step: Step, features: Any, samples: Sequence[Any]) -> Tensor:
+def false_alarms(step: Step, features: Any, samples: list[Any]) -> Tensor:
     """The student's loss on images that are known to show no new object."""
     model, old, count = step.model, len(step.labels.old), len(step.labels.names)
     if Ability.DENSE_HEAD in model.abilities:
         return absence_loss(model.log_scores(model.bbox_head(features), count)[..., old:]).sum() / len(samples)
+    if Ability.QUERIES in model.abilities:
+        return absence_loss(model.log_scores(query_pass(model, features, samples).logits)[..., old:]).sum() / len(
+            samples
+        )
     with torch.no_grad():
         boxes = _best_proposals(model, model.rpn_head(features), samples)
     logits = torch.cat([box_head_outputs(model, features, boxes, *stage)[0] for stage in box_head_stages(model)])

@@ -17,8 +17,10 @@ _FINDER: HostFinder = HostFinder(
     },
     after_import={
         "mmcv.utils.ext_loader": lambda module: patches.supply_ops(module, _FINDER.replaced),
+        "mmdet.models.dense_heads.ssd_head": patches.let_ssd_predict,
         "mmengine.runner.checkpoint": patches.extend_checkpoint_loading,
         "mmpose.visualization.opencv_backend_visualizer": patches.accept_array_radius,
+        "mmpretrain.utils.dependency": patches.leave_out_multimodal,
     },
 )
 

@@ -1,16 +1,28 @@
-"""Stands in for the compiled ``mmcv._ext``: NMS, RoIAlign and the focal loss from torchvision. Other ops raise."""
+"""Stands in for the compiled ``mmcv._ext``: what common detectors need, mostly from torchvision. Other ops raise."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 import torchvision
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmikl.errors import SetupError
+from mmikl.openmmlab.stand_ins import deformable
 from mmikl.openmmlab.stand_ins.roi_gradient import MOST_CELLS, roi_align_gradient
 
 _AVERAGE_POOLING = 1
+# The modules of mmcv.ops whose layers run here.
+_SUPPLIED = ("roi_align", "focal_loss", "deform_conv", "modulated_deform_conv", "multi_scale_deform_attn")
+
+deform_conv_forward = deformable.deform_conv_forward
+deform_conv_backward_input = deformable.deform_conv_backward_input
+deform_conv_backward_parameters = deformable.deform_conv_backward_parameters
+modulated_deform_conv_forward = deformable.modulated_deform_conv_forward
+modulated_deform_conv_backward = deformable.modulated_deform_conv_backward
+ms_deform_attn_forward = deformable.ms_deform_attn_forward
+ms_deform_attn_backward = deformable.ms_deform_attn_backward
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
@@ -18,6 +30,26 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
     if offset:
         boxes = boxes + boxes.new_tensor([0, 0, offset, offset])
     return torchvision.ops.nms(boxes.float(), scores.float(), iou_threshold)
+
+
+def softnms(
+    boxes: Tensor, scores: Tensor, kept: Tensor, iou_threshold: float, sigma: float, min_score: float, **options: int
+) -> Tensor:
+    """Indices of the boxes to keep, which go into ``kept`` with their lowered scores.
+
+    ``method`` 0 removes an overlapping box, 1 lowers its score by the overlap, and 2 by a Gaussian of that.
+    """
+    whole = boxes.float() + boxes.new_tensor([0, 0, options["offset"], options["offset"]])
+    left, scores, order = torch.arange(len(boxes)), scores.float().clone(), []
+    while len(left):
+        order.append(int(left[scores[left].argmax()]))
+        left = left[left != order[-1]]
+        overlap = torchvision.ops.box_iou(whole[order[-1:]], whole[left])[0].nan_to_num()
+        close = overlap >= iou_threshold
+        scores[left] *= (~close, 1 - overlap * close, (-overlap.square() / sigma).exp())[options["method"]]
+        left = left[scores[left] >= min_score]
+    kept[: len(order)] = torch.cat([boxes[order], scores[order, None]], 1)
+    return torch.tensor(order, dtype=torch.long)
 
 
 def roi_align_forward(
@@ -89,6 +121,15 @@ def sigmoid_focal_loss_backward(
     with torch.enable_grad():
         leaf = logits.detach().requires_grad_()
         grad_input.copy_(torch.autograd.grad(_focal_loss(leaf, labels, weight, gamma, alpha).sum(), leaf)[0])
+
+
+def refuse_missing_ops(network: nn.Module) -> None:
+    """Raise now what a layer of the network would raise once it runs. With the compiled ops, nothing is missing."""
+    for layer in network.modules():
+        for home in (kind.__module__ for kind in type(layer).__mro__ if kind.__module__.startswith("mmcv.ops.")):
+            stood_in = getattr(sys.modules[home], "ext_module", None) is sys.modules[__name__]
+            if stood_in and home.rpartition(".")[2] not in _SUPPLIED:
+                _refuse(type(layer).__name__)
 
 
 def _refuse(op: str) -> NoReturn:

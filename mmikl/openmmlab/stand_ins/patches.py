@@ -93,3 +93,25 @@ def accept_array_radius(module: ModuleType) -> None:
         return draw_circles(self, center, radius, *args, **kwargs)
 
     module.OpencvBackendVisualizer.draw_circles = with_scalar_radius
+
+
+def let_ssd_predict(module: ModuleType) -> None:
+    """In MMDetection 3.3 a dense head's prediction looks at its ``loss_cls``, which SSD's head does not have."""
+    build = module.SSDHead.__init__
+
+    @wraps(build)
+    def with_loss_cls(self: Any, *args: Any, **kwargs: Any) -> None:
+        build(self, *args, **kwargs)
+        if not hasattr(self, "loss_cls"):
+            self.loss_cls = None
+
+    module.SSDHead.__init__ = with_loss_cls
+
+
+def leave_out_multimodal(dependency: ModuleType) -> None:
+    """MMPretrain's multimodal models do not import beside transformers 5, and take its backbones and MMDetection along.
+
+    It then does as it would without transformers.
+    """
+    if dependency.satisfy_requirement("transformers>=5"):
+        vars(dependency).update(WITH_MULTIMODAL=False)
