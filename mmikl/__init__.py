@@ -21,10 +21,13 @@ if TYPE_CHECKING:
     from mmikl.api.evaluate import evaluate
     from mmikl.api.export import export
     from mmikl.api.info import info
+    from mmikl.api.iter_predictions import iter_predictions
     from mmikl.api.merge import merge
+    from mmikl.api.pick import pick
     from mmikl.api.predict import predict
     from mmikl.api.resume import resume
     from mmikl.api.run_protocol import run_protocol
+    from mmikl.api.save_predictions import save_predictions
     from mmikl.api.train import train
     from mmikl.core.pixels import read_image
 
@@ -41,11 +44,14 @@ __all__ = [
     "evaluate",
     "export",
     "info",
+    "iter_predictions",
     "merge",
+    "pick",
     "predict",
     "read_image",
     "resume",
     "run_protocol",
+    "save_predictions",
     "train",
 ]
 

@@ -22,7 +22,7 @@ from mmikl.step.sources import training_role, with_companions
 from mmikl.step.train import try_out
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.options import StepOptions
-from mmikl.tasks.task import task_of
+from mmikl.tasks.task import all_tasks, task_of
 
 _SAMPLES = 4
 _PICTURE = "samples.png"
@@ -77,8 +77,10 @@ def check(
         role = training_role(labels, old, settings)
         files, missing = survey_files(labels, settings.for_training_file, role)
         read = as_one(files)
-        if old and read.keypoints and not task_of(old).data.fits(read):  # a detector takes only their boxes
-            read, *files = (replace(each.only(()), skeleton=()) for each in (read, *files))
+        task = task_of(old) if old else all_tasks().get(settings.task or "")
+        if task and read.keypoints and not task.data.fits(read):  # a detector takes only their boxes
+            read = task.data.recast(read)
+            files = list(map(task.data.recast, files))
         result, plan = _counted(read, files, missing, old), None
         try:
             refined_names(old, read, settings)

@@ -5,7 +5,22 @@ from typing import Annotated
 
 import typer
 
-from mmikl.cli import add, check, compare, config, convert, demo, edit, evaluate, export, info, merge, predict, train
+from mmikl.cli import (
+    add,
+    check,
+    compare,
+    config,
+    convert,
+    demo,
+    edit,
+    evaluate,
+    export,
+    info,
+    merge,
+    pick,
+    predict,
+    train,
+)
 from mmikl.cli.exits import reporting_errors
 from mmikl.cli.help import GroupedCommand
 from mmikl.cli.lists import spread_lists
@@ -26,6 +41,7 @@ for _name, _module in dict(
     edit=edit,
     merge=merge,
     predict=predict,
+    pick=pick,
     eval=evaluate,
     check=check,
     convert=convert,

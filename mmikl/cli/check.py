@@ -5,7 +5,16 @@ from typer import Argument, Option
 
 import mmikl
 from mmikl.cli.label_options import label_options, missing_image_options
-from mmikl.cli.options import Arch, TrustWeights, Weights, framing_options, later_step_options, step_options, taking
+from mmikl.cli.options import (
+    Arch,
+    TaskName,
+    TrustWeights,
+    Weights,
+    framing_options,
+    later_step_options,
+    step_options,
+    taking,
+)
 
 _MISSING_LISTED = 20
 
@@ -16,6 +25,7 @@ def run(
     paths: Annotated[list[Path], Argument(metavar="[MODEL] LABELS...", help="As for `add`, or for `train`.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="Draw samples, flipped ones too, into this folder.")] = None,
     arch: Arch = None,
+    task: TaskName = None,
     weights: Weights = None,
     trust_weights: TrustWeights = False,
 ) -> None:
@@ -26,6 +36,7 @@ def run(
     first = paths[0]
     has_model = len(paths) > 1 and (weights or first.suffix == ".py" or (first / MANIFEST).exists())
     model, labels = (first, paths[1:]) if has_model else (None, paths)
+    options |= dict(task=task)
     found = mmikl.check(labels, model, out=out, arch=arch, weights=weights, trust_weights=trust_weights, **options)
     files = found.files if len(labels) > 1 else {}
     rows = [

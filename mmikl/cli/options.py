@@ -23,6 +23,10 @@ Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or cuda:N.
 Measure = Annotated[str | None, Option(metavar="NAME", help="The main measure, such as PCK@0.2 or 'MRE (px)'.")]
 Out = Annotated[Path | None, Option(metavar="NEW", help="The model directory to write.")]
 Arch = Annotated[str | None, Option(metavar="NAME", help="tiny, resnet18, hrnet-w32, resnet50, or a stock config.")]
+TaskName = Annotated[
+    str | None,
+    Option(metavar="NAME", help="det trains a detector from keypoint labels. By default, to fit the labels."),
+]
 Detector = Annotated[Path | None, Option(metavar="MODEL", help="Finds the boxes of a keypoint model's instances.")]
 DetectorWeights = Annotated[Path | None, Option(metavar="FILE", help="Its checkpoint, where that is a config.")]
 DetectorClass = Annotated[str | None, Option(metavar="NAME", help="Its class to use; by default, the subject's.")]

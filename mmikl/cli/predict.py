@@ -1,20 +1,20 @@
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import mmikl
-from mmikl.cli.options import Detector, DetectorClass, DetectorWeights, Device, Model, TrustWeights, Weights
-from mmikl.cli.printing import write_json
+from mmikl.cli.convert import Format
+from mmikl.cli.options import Detector, DetectorClass, DetectorWeights, Device, Model, TrustWeights, Weights, taking
+from mmikl.errors import listing
+
+Input = Annotated[Path, Argument(metavar="INPUT", help="An image, a video, or a folder of them.")]
 
 
-def run(
-    model: Model,
-    images: Annotated[Path, Argument(metavar="INPUT", help="An image, a folder of them, or a video.")],
-    json_file: Annotated[Path | None, Option("--json", metavar="FILE", help="Write the results as COCO JSON.")] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Draw the results into this folder.")] = None,
-    paths: Annotated[bool, Option("--paths", help="Draw a landmark agent's paths too.")] = False,
+def marking_options(
+    threshold: Annotated[
+        str | None, Option(metavar="T", help="The least score to keep: a number, or the file of `eval --json`.")
+    ] = None,
     boxes: Annotated[Path | None, Option(metavar="LABELS", help="Take the instances from this file's boxes.")] = None,
     spacing: Annotated[float | None, Option(metavar="MM", help="The size of a pixel, for a landmark agent.")] = None,
     detector: Detector = None,
@@ -23,29 +23,26 @@ def run(
     weights: Weights = None,
     trust_weights: TrustWeights = False,
     device: Device = None,
-) -> None:
-    """Mark images. With neither --json nor --out, the JSON goes to standard output."""
-    from mmikl.core.outputs import check_json_path
+) -> dict[str, Any]:
+    return locals()
 
-    if json_file:
-        check_json_path(json_file, "--json", None if images.is_dir() else images, boxes, weights, detector_weights)
-    finding: dict[str, Any] = dict(
-        boxes=boxes, detector=detector, detector_weights=detector_weights, detector_class=detector_class
+
+@taking(marking_options)
+def run(
+    options: dict[str, Any],
+    model: Model,
+    images: Input,
+    save: Annotated[Path | None, Option(metavar="PATH", help="Write the results as a label file or folder.")] = None,
+    format: Format = None,
+    json_file: Annotated[Path | None, Option("--json", metavar="FILE", help="Write the results as COCO JSON.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Draw the results into this folder.")] = None,
+    paths: Annotated[bool, Option("--paths", help="Draw a landmark agent's paths too.")] = False,
+) -> None:
+    """Mark images and videos. With none of --save, --json and --out, the JSON goes to standard output."""
+    saved = mmikl.save_predictions(
+        model, images, save=save, format=format, json=json_file, out=out, paths=paths, **options
     )
-    found = mmikl.predict(
-        model,
-        images,
-        weights=weights,
-        trust_weights=trust_weights,
-        out=out,
-        paths=paths,
-        spacing=spacing,
-        device=device,
-        **finding,
-    )
-    if json_file:
-        write_json(json_file, found)
-    if places := " and ".join(str(place) for place in (json_file, out) if place):
-        print(f"{len(found['annotations'])} instances in {len(found['images'])} images, written to {places}")
-    else:
-        print(json.dumps(found))
+    if places := " and ".join(str(place) for place in (save, json_file, out) if place):
+        print(f"{saved.instances} instances in {saved.images} images, written to {places}")
+        if saved.unreadable:
+            print(f"{len(saved.unreadable)} files could not be read: {listing(saved.unreadable, 10)}")

@@ -8,6 +8,7 @@ from mmikl.cli.options import (
     Out,
     Overwrite,
     Resume,
+    TaskName,
     TrustWeights,
     framing_options,
     refuse_beside_resume,
@@ -23,16 +24,17 @@ def run(
     labels: LabelFiles,
     out: Out = None,
     arch: Arch = None,
+    task: TaskName = None,
     trust_weights: TrustWeights = False,
     overwrite: Overwrite = False,
     resume: Resume = False,
 ) -> None:
     """Train a first model."""
     if out is not None:
-        options |= dict(arch=arch, trust_weights=trust_weights, overwrite=overwrite, resume=resume)
+        options |= dict(arch=arch, task=task, trust_weights=trust_weights, overwrite=overwrite, resume=resume)
         print_step(mmikl.train(labels, out, **options))
     elif resume and len(labels) == 1:
-        refuse_beside_resume(options, arch, trust_weights, overwrite)
+        refuse_beside_resume(options, arch, task, trust_weights, overwrite)
         print_step(mmikl.resume(labels[0]))
     else:
         raise mmikl.InputError("Name the new model's folder with --out.")

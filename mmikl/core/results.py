@@ -11,6 +11,7 @@ from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.core.console import collected_notes, note
 from mmikl.core.spool import Spool, spooling
 from mmikl.core.video import Video
+from mmikl.errors import InputError
 
 _STILLS = "images"
 
@@ -32,6 +33,7 @@ class Results:
     def __init__(self, destination: Destination, layout: Labels, spool: Spool, folder: Path | None) -> None:
         self._destination, self._layout, self._spool, self._folder = destination, layout, spool, folder
         self._start, self.parts = 0, list[Path]()
+        self._shares_folder = bool(folder and folder.exists())  # with what an earlier run finished
 
     def add(self, image: ImageRecord) -> None:
         self._spool.append(self._destination.kept(image))
@@ -41,19 +43,22 @@ class Results:
         if self._folder:
             part = self._folder / f"{video.name if video else _STILLS}{self._destination.suffix}"
             part.parent.mkdir(parents=True, exist_ok=True)
-            _remove(part)
-            with collected_notes(quietly=True):  # the whole file has the same
+            if part.is_dir():
+                shutil.rmtree(part)
+            # The whole file will have the same notes. A format may have no way to say that a video shows nothing.
+            with collected_notes(quietly=True), suppress(InputError):
                 self._write(self._spool[self._start :], part)
+                self.parts.append(part)
             self._start = len(self._spool)
-            self.parts.append(part)
 
     def write(self) -> None:
         self._write(self._spool, self._destination.path)
-        for part in self.parts:
+        if not (self._folder and self._folder.exists()):
+            return
+        for part in self.parts if self._shares_folder else ():
             _remove(part)
-            for folder in (parent for parent in part.parents if self._folder and parent.is_relative_to(self._folder)):
-                with suppress(OSError):  # it may hold what an earlier run finished
-                    folder.rmdir()
+        if not (self._shares_folder and any(path.is_file() for path in self._folder.rglob("*"))):
+            shutil.rmtree(self._folder)
 
     def _write(self, images: Any, path: Path | None) -> None:
         self._destination.write(replace(self._layout, source=str(path), images=images), path)
@@ -63,7 +68,7 @@ def _remove(part: Path) -> None:
     if part.is_dir():
         shutil.rmtree(part)
     else:
-        part.unlink(missing_ok=True)
+        part.unlink()
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.core.console import note
+from mmikl.det.subjects import subject_boxes
 from mmikl.errors import InputError, listing
 
 
@@ -32,7 +33,7 @@ def usable_boxes(labels: Labels, negatives: Collection[str] = ()) -> Labels:
 
     A class with no box is left out, unless it is among ``negatives``.
     """
-    lost, clipped, images = [], [], []
+    labels, lost, clipped, images = subject_boxes(labels), [], [], []
     for image in labels.images:
         kept = []
         for instance in image.instances:
@@ -42,13 +43,13 @@ def usable_boxes(labels: Labels, negatives: Collection[str] = ()) -> Labels:
                 continue
             if box != instance.box:
                 clipped.append(instance.origin)
-            kept.append(replace(instance, box=box, points={}))
+            kept.append(replace(instance, box=box))
         images.append(replace(image, instances=tuple(kept)))
     if lost:
         note(f"{labels.source}: leaving out {len(lost)} boxes with no area in their image: {listing(lost, 3)}.")
     if clipped:
         note(f"{labels.source}: clipping {len(clipped)} boxes that reach outside their image: {listing(clipped, 3)}.")
-    labels = replace(labels, images=tuple(images), keypoints=(), skeleton=())
+    labels = replace(labels, images=tuple(images))
     kept = {*labels.labelled_names, *negatives}
     if not kept:
         raise InputError(f"{labels.source} has no usable box.")

@@ -64,14 +64,17 @@ class BoxPredictor(Predictor):
     def appearances(self, pictures: Iterable[Picture]) -> Iterator[tuple[Picture, np.ndarray, np.ndarray]]:
         """The whole image and each notable box, by the backbone's mean over it. A score of 0.5 is least sure."""
 
-        def maps(batch: Any) -> Iterator[tuple[Any, ...]]:
-            levels = backbone_maps(self._feeder.network, batch)
-            return zip(batch["data_samples"], zip(*levels, strict=True), strict=True)
+        def maps(batch: Any) -> Iterator[tuple[torch.Tensor, list[torch.Tensor]]]:
+            """For each image, what turns its pixels into shares of the input's width, and its maps."""
+            levels, width = backbone_maps(self._feeder.network, batch)
+            for at, sample in enumerate(batch["data_samples"]):
+                yield torch.tensor(sample.get("scale_factor", (1, 1))).repeat(2) / width, [x[at] for x in levels]
 
-        for picture, ((sample, levels),) in self._feeder.results(self.mark(pictures), _infos, maps):
+        for picture, ((scale, levels),) in self._feeder.results(self.mark(pictures), _infos, maps):
             noticed = [each for each in picture.image.instances if (each.score or 0) >= _NOTICED][:_MOST_NOTICED]
-            boxes = torch.tensor([picture.image.frame.corners, *(each.box.corners for each in noticed if each.box)])
-            boxes = boxes * torch.tensor(sample.get("scale_factor", (1, 1))).repeat(2) / sample.batch_input_shape[1]
+            frame = picture.image.frame
+            boxes = torch.tensor([frame.corners, *(each.box.corners for each in noticed if each.box)])
+            boxes = boxes.nan_to_num().clamp(min=0).minimum(torch.tensor(frame[2:]).repeat(2)) * scale
             pooled = [roi_align(x[None], [boxes.to(x)], 1, x.shape[-1], aligned=True).flatten(1) for x in levels]
             doubts = [1 - abs(2 * (each.score or 0) - 1) for each in noticed]
             yield picture, torch.cat(pooled, 1).cpu().numpy(), np.array([np.mean(doubts or [0]), *doubts])

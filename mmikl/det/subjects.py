@@ -29,7 +29,17 @@ def subject_boxes(labels: Labels) -> Labels:
         if unmarked := [image.name for image in images if not any(x.box or x.points for x in image.instances)]:
             note(f"{labels.source}: leaving out {len(unmarked)} images with nothing marked: {listing(unmarked, 3)}.")
         images = tuple(image for image in images if any(x.box or x.points for x in image.instances))
-    boxed = (replace(i, instances=tuple(_boxed(i, each) for each in i.instances), searched=None) for i in images)
+    marked: dict[str, set[str]] = {category: set() for category in labels.categories}
+    for _, each in labels.instances():
+        marked[each.category] |= each.points.keys()
+
+    def searched(image: ImageRecord) -> frozenset[str] | None:
+        """Whoever looked for a subject's points looked for the subject."""
+        if image.searched is None:
+            return None
+        return frozenset(name for name, own in marked.items() if not own or own & image.searched)
+
+    boxed = (replace(i, instances=tuple(_boxed(i, x) for x in i.instances), searched=searched(i)) for i in images)
     return replace(labels, images=tuple(boxed), keypoints=(), skeleton=(), flip_pairs=(), own_keypoints={})
 
 

@@ -17,6 +17,7 @@ from mmikl.det.mask_recipe import with_masks
 from mmikl.det.onnx_export import to_onnx
 from mmikl.det.recipe import recipe, unused_parts
 from mmikl.det.stock import stock_manifest
+from mmikl.det.subjects import subject_boxes
 from mmikl.det.survey import survey
 from mmikl.errors import InputError
 from mmikl.methods.student import Ability
@@ -74,6 +75,7 @@ def detection() -> Task:
         sample_count=lambda labels, _: len(labels.images),
         survey=survey,
         usable_with_negatives=usable_boxes,
+        recast=subject_boxes,
     )
     measures = scoring.score_boxes, lambda truth, measure: scoring.check_measure(measure, truth), scoring.box_agreement
     evaluation = EvaluationPart(predict_boxes, *measures, draw_boxes, _snippet, examine=BoxExamination)

@@ -114,12 +114,11 @@ class Feeder:
         return Compose([loader])(dict(img_path=str(image.path), video_frame=image.video_frame))
 
 
-def backbone_maps(network: Any, batch: Any) -> list[torch.Tensor]:
-    """Those of the backbone's outputs that are (B, C, H, W), however it nests them."""
+def backbone_maps(network: Any, batch: Any) -> tuple[list[torch.Tensor], int]:
+    """Those of the backbone's outputs that are (B, C, H, W), however it nests them, and the width of its input."""
 
     def within(part: Any) -> list[torch.Tensor]:
         return [part] if isinstance(part, torch.Tensor) else [each for inner in part for each in within(inner)]
 
-    return [
-        each for each in within(network.backbone(network.data_preprocessor(batch, False)["inputs"])) if each.ndim == 4
-    ]
+    inputs = network.data_preprocessor(batch, False)["inputs"]
+    return [each for each in within(network.backbone(inputs)) if each.ndim == 4], inputs.shape[-1]

@@ -17,6 +17,8 @@ from mmikl.tasks.task import task_of
 _HUGGING_SHARE, _NOTABLE_SHARE = 0.75, 0.25
 _MATCHING_MARGIN = 0.1
 _SMALLEST_SIDE = 16
+#: For every message that asks for --detector.
+MAKING_A_DETECTOR = "`mmikl train LABELS --task det` makes a detector from labels with points all over the subject."
 
 
 def _places(instance: Instance) -> np.ndarray:
@@ -48,10 +50,9 @@ def framed(labels: Labels, model: Model | None, framing: Framing) -> Labels:
     hugging = sum(each.hugs_points for each in cropped)
     dropping = hugging > _HUGGING_SHARE * len(cropped)
     if hugging > _NOTABLE_SHARE * len(cropped):
-        outcome = (
-            "so they count as missing" if dropping else "and are used. If they cut off the subject, pass --detector"
-        )
-        note(f"{labels.source}: {hugging} boxes only hug the new points, {outcome}.")
+        used = f"and are used. If they cut off the subject, pass --detector. {MAKING_A_DETECTOR}"
+        outcome = "so they count as missing." if dropping else used
+        note(f"{labels.source}: {hugging} boxes only hug the new points, {outcome}")
     crowded = any(len(image.instances) > 1 for image in labels.images)
     made: Counter[str] = Counter()
 
@@ -61,7 +62,8 @@ def framed(labels: Labels, model: Model | None, framing: Framing) -> Labels:
         if not outlined(instance) and len(image.instances) > 1:
             raise InputError(
                 f"{labels.source}, {instance.origin} has no box round its whole subject, and {image.name} has other "
-                "instances. Pass --detector MODEL to find the boxes, or --trust-boxes if the points outline it."
+                "instances. Pass --detector MODEL to find the boxes, or --trust-boxes if the points outline it. "
+                f"{MAKING_A_DETECTOR}"
             )
         kind = "round" if outlined(instance) and crowded else "whole"
         made[kind] += 1
@@ -71,7 +73,10 @@ def framed(labels: Labels, model: Model | None, framing: Framing) -> Labels:
     if made["round"]:
         note(f"{labels.source}: {made['round']} instances have no box, and take the one round their points.")
     if made["whole"] and model and not model.manifest.traits["whole_images"]:
-        note(f"{labels.source}: {made['whole']} instances take their whole image. For crops, pass --detector.")
+        note(
+            f"{labels.source}: {made['whole']} instances take their whole image. For crops, pass --detector. "
+            f"{MAKING_A_DETECTOR}"
+        )
     return replace(labels, images=images)
 
 
@@ -152,7 +157,8 @@ def _matched(labels: Labels, found: Labels) -> Labels:
             images.append(replace(image, instances=tuple(replace(image.instances[r], box=b) for r, b in boxes.items())))
     if not images:
         raise InputError(
-            f"{labels.source}: no instance lies in a box that the detector found. Pass another --detector."
+            f"{labels.source}: no instance lies in a box that the detector found. Pass another --detector. "
+            f"{MAKING_A_DETECTOR}"
         )
     if unmatched:
         note(

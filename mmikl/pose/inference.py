@@ -98,7 +98,7 @@ class KeypointPredictor(PointPredictor):
         """The backbone's last map, on a grid that is the finer the fewer channels it has."""
 
         def pooled(batch: Any) -> np.ndarray:
-            last = backbone_maps(self._feeder.network, batch)[-1]
+            (*_, last), _ = backbone_maps(self._feeder.network, batch)
             return adaptive_avg_pool2d(last, math.ceil((_FEATURES / last.shape[1]) ** 0.5)).flatten(1).cpu().numpy()
 
         return ((picture, np.array(rows)) for picture, rows in self._feeder.results(pictures, self._infos, pooled))

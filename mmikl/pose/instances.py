@@ -8,7 +8,7 @@ from mmikl.core.console import note
 from mmikl.core.model_dir import Model
 from mmikl.core.point_labels import with_keypoints
 from mmikl.errors import InputError, listing
-from mmikl.pose.framing import detected, framed
+from mmikl.pose.framing import MAKING_A_DETECTOR, detected, framed
 from mmikl.tasks.data import Framing
 from mmikl.tasks.points import noting_empty
 
@@ -31,7 +31,10 @@ def regions(model: Model, images: Labels, boxes: Labels | None, framing: Framing
         regions = replace(images, images=tuple(replace(i, instances=found.get(i.path, ())) for i in images.images))
     else:
         if not model.manifest.traits["whole_images"]:
-            note("The model was trained on crops, and each whole image is taken as one. Pass --detector or --boxes.")
+            note(
+                "The model was trained on crops, and each whole image is taken as one. Pass --detector or --boxes. "
+                f"{MAKING_A_DETECTOR}"
+            )
         regions = replace(images, images=tuple(replace(i, instances=(Instance("", i.frame),)) for i in images.images))
     return noting_empty(regions)
 

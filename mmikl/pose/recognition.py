@@ -10,6 +10,7 @@ from mmikl.core.model_dir import Model
 from mmikl.errors import InputError
 from mmikl.networks.branches import stock_config
 from mmikl.pose.adapters import adapter_for
+from mmikl.pose.framing import MAKING_A_DETECTOR
 from mmikl.pose.inference import predict_keypoints
 from mmikl.tasks.data import Framing
 
@@ -59,5 +60,6 @@ def check_recognition(old: Model, labels: Labels, framing: Framing) -> list[str]
         return [f"{finding}, nor anywhere else in those images, so they protect little of what it knows."]
     raise InputError(
         f"{finding} of {labels.source}, so training on them would not keep its keypoints. The crops must show the "
-        "whole subject: pass --detector MODEL, or give the instances such boxes. --trust-boxes goes on as they are."
+        "whole subject: pass --detector MODEL, or give the instances such boxes. --trust-boxes goes on as they are. "
+        f"{MAKING_A_DETECTOR}"
     )

@@ -82,5 +82,7 @@ class DataPart:
     #: What the old model makes of a step's images, to tell the user before training. It may refuse them.
     survey: Callable[[Model, Labels, Framing], list[str]] = lambda old, labels, framing: []
     labellers: Labellers | None = None
+    #: Another task's labels as this one's, where those can be made of them.
+    recast: Callable[[Labels], Labels] = lambda labels: labels
     #: As ``usable``, but it keeps these labels although nothing is marked as one. None if absence teaches nothing.
     usable_with_negatives: Callable[[Labels, Collection[str]], Labels] | None = None

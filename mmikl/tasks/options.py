@@ -54,6 +54,8 @@ class StepOptions(FramingOptions):
     cfg_options: Mapping[str, Any] = field(default_factory=dict)
     refine_all: bool = False
     drop: Sequence[str] = ()
+    #: By default, the one that the labels are for. With ``'det'``, keypoint labels teach a detector their subjects.
+    task: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.refine, str):

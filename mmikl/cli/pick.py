@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import mmikl
+from mmikl.cli.convert import Format
+from mmikl.cli.options import Model, taking
+from mmikl.cli.predict import Input, marking_options
+
+
+@taking(marking_options)
+def run(
+    options: dict[str, Any],
+    model: Model,
+    images: Input,
+    count: Annotated[int, Option(metavar="N", help="How many images or frames to pick.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for them and the model's labels.")],
+    labelled: Annotated[
+        list[Path] | None, Option(metavar="LABELS", help="What is labelled already. May be repeated.")
+    ] = None,
+    labelled_images: Annotated[
+        Path | None, Option(metavar="DIR", help="Its images, if not near it or in INPUT.")
+    ] = None,
+    format: Format = None,
+    candidates: Annotated[
+        int | None,
+        Option(metavar="N", help="How many to look at, evenly spread. By default 2,000, or 5 for each pick."),
+    ] = None,
+) -> None:
+    """Copy the images or frames that are most worth labelling next, with the model's labels for correction."""
+    options |= dict(labelled=labelled, labelled_images=labelled_images, format=format, candidates=candidates)
+    picked = mmikl.pick(model, images, count, out, **options)
+    print(f"Picked {len(picked.images)} of {picked.candidates} images, the most useful first:")
+    for image in picked.images:
+        print(
+            f"  {image.name}"
+            if image.time is None
+            else f"  {image.video}, frame {image.video_frame} at {image.time:.1f} s"
+        )
+    print(f"They are in {out}, with the model's labels for correction.")
