@@ -107,7 +107,9 @@ def _write(export: Export) -> Iterator[File]:
                 shape | {"group_id": group if len(own) > 1 or export.labels.keypoints else None} for shape in own
             ]
         width, height = image.size or (None, None)
-        content: dict[str, Any] = dict(version="5.4.1", flags={}, shapes=shapes, imagePath=posixpath.basename(image.name))
+        content: dict[str, Any] = dict(
+            version="5.4.1", flags={}, shapes=shapes, imagePath=posixpath.basename(image.name)
+        )
         content |= dict(imageData=None, imageHeight=height, imageWidth=width)
         yield f"{stem(image.name)}.json", [json.dumps(content, indent=2), "\n"]
 

@@ -44,7 +44,11 @@ def tracked(
     for index, (image, pixels) in enumerate(pictures):
         boxes, kinds, places, sure = [], [], [], set(map(id, trimmed(image).instances))
         for place, each in enumerate(image.instances, 1):
-            if each.box and all(0 < side < math.inf for side in each.box[2:]) and (id(each) in sure or (each.score or 0) >= _FAINT):
+            if (
+                each.box
+                and all(0 < side < math.inf for side in each.box[2:])
+                and (id(each) in sure or (each.score or 0) >= _FAINT)
+            ):
                 boxes.append(each.box.corners)
                 kinds.append(classes.setdefault(each.category, len(classes)) if by_class else 0)
                 places.append(place if id(each) in sure else -place)
