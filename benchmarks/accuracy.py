@@ -182,7 +182,7 @@ class Run:
         if not out.exists():
             models = self.models("lock")[-1:] if variant == "lock" else [first, *self.models("second")]
             images, start = self.linked(self.labels("joint", self.benchmark.splits, self.groups)), time.monotonic()
-            options = self.benchmark.add | (dict(epochs=int(variant)) if variant.isdecimal() else {})
+            options: dict[str, Any] = self.benchmark.add | (dict(epochs=int(variant)) if variant.isdecimal() else {})
             mmikl.merge(*models, unlabelled=images, out=out, seed=self.seed, resume=True, **options)
             print(f"{out.name} took {time.monotonic() - start:.0f} s")
         return out

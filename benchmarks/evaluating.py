@@ -13,7 +13,6 @@ import json
 import random
 import shutil
 import time
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -53,9 +52,9 @@ def moved(instance: Instance) -> Instance:
     return replace(instance, points=points, score=(instance.score or 0) * random.uniform(0.7, 1))
 
 
-def predict_timed(model: Model, sample: Labels) -> tuple[Labels, Counter[str]]:
+def predict_timed(model: Model, sample: Labels) -> tuple[Labels, dict[str, float]]:
     """The seconds in the network's ``test_step``, and in all of predicting, without loading the model."""
-    seconds: Counter[str] = Counter()
+    seconds = dict(network=0.0)
     predict, step = task_of(model).evaluation.predict, BaseModel.test_step
 
     def timed_step(*arguments: Any) -> Any:
@@ -71,7 +70,7 @@ def predict_timed(model: Model, sample: Labels) -> tuple[Labels, Counter[str]]:
     loading = time.process_time() - start
     with patch.object(BaseModel, "test_step", timed_step):
         predicted = predict(model, sample, choose_device("cpu"))
-    seconds.update(loading=loading, predicting=time.process_time() - start - 2 * loading)  # type: ignore[call-overload]
+    seconds.update(loading=loading, predicting=time.process_time() - start - 2 * loading)
     return predicted, seconds
 
 

@@ -17,6 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 from accuracy import BENCHMARKS, Run
@@ -81,7 +82,7 @@ def main() -> None:
     parser.add_argument("--train", nargs="+", metavar="K=V", help="options for the first model")
     parser.add_argument("--add", nargs="+", metavar="K=V", help="options for the second")
     args = parser.parse_args()
-    changes = dict(train=settings(args.train, "--train") or {}, add=settings(args.add, "--add") or {})
+    changes: dict[str, Any] = dict(train=settings(args.train, "--train") or {}, add=settings(args.add, "--add") or {})
     run = Run(replace(BENCHMARKS[args.benchmark], **changes), args.data, args.out, seed=0)
     first, file = run.models("first")[0], run.out / "step1.json"
     pool, folder = read_labels(file), run.linked(file)

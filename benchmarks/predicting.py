@@ -16,15 +16,16 @@ from statistics import median
 import mmikl
 from mmikl.openmmlab.scope import host_scope
 from mmikl.tasks.model_loading import open_model
+from mmikl.tasks.task import task_of
 
 
 def with_inferencer(folder: Path, images: Path) -> None:
     from mmdet.apis import DetInferencer
     from mmpose.apis import MMPoseInferencer
 
-    task, config, weights = open_model(folder).task, str(folder / "config.py"), str(folder / "model.pth")
-    with host_scope(task.scope):
-        if task.finds_boxes:
+    task, config, weights = task_of(open_model(folder)), str(folder / "config.py"), str(folder / "model.pth")
+    with host_scope(task.architecture.scope):
+        if task.architecture.scope == "mmdet":
             DetInferencer(config, weights, show_progress=False)(str(images))
         else:
             list(MMPoseInferencer(pose2d=config, pose2d_weights=weights, det_model="whole_image")(str(images)))

@@ -68,7 +68,7 @@ def speed(args: argparse.Namespace, folder: Path) -> None:
     (pose, pose_weights), (finder, finder_weights) = (
         (str(each / "config.py"), str(each / "model.pth")) for each in (args.pose, args.detector)
     )
-    tracks = set()
+    tracks: set[int] = set()
 
     def timed(counts: Iterable[int]) -> tuple[float, float]:
         start, found = time.process_time(), list(counts)
@@ -110,18 +110,8 @@ def memory(args: argparse.Namespace, folder: Path) -> None:
     model = mmikl.train(folder / "labels.json", folder / "model", arch="tiny", epochs=1, hold_out=0, device="cpu").path
     for count in (args.frames, 10 * args.frames):
         video = write_video(folder / "long.mp4", (np.roll(picture, index, 1) for index in range(count)), (side, side))
-        words = [
-            "predict",
-            model,
-            video,
-            "--save",
-            folder / "out.csv",
-            "--json",
-            folder / "out.json",
-            "--device",
-            "cpu",
-        ]
-        with subprocess.Popen([sys.executable, "-m", "mmikl", *words]) as process:
+        outputs = ["--save", str(folder / "out.csv"), "--json", str(folder / "out.json"), "--device", "cpu"]
+        with subprocess.Popen([sys.executable, "-m", "mmikl", "predict", model, video, *outputs]) as process:
             _, status, used = os.wait4(process.pid, 0)
         if status:
             sys.exit("mmikl predict failed.")

@@ -22,6 +22,13 @@ def run(
     renamed = pairs(rename, "--rename", "OLD=NEW")
     if twice := {old for old, new in renamed if dict(renamed)[old] != new}:
         raise mmikl.InputError(f"--rename gives {listing(sorted(twice))} two new names. Choose one.")
-    options = dict(weights=weights, trust_weights=trust_weights, overwrite=overwrite)
-    edited = mmikl.edit(model, out, rename=dict(renamed), drop=drop or (), **options)
+    edited = mmikl.edit(
+        model,
+        out,
+        rename=dict(renamed),
+        drop=drop or (),
+        weights=weights,
+        trust_weights=trust_weights,
+        overwrite=overwrite,
+    )
     print(f"Labels: {', '.join(edited.manifest.labels.names)}\nModel:  {edited.path}")

@@ -48,7 +48,9 @@ class Sample:
         """Each measure's mean over the labels in every resample. Those of two samples of the same images pair up."""
         rows = self._rows(labels)
         own = {measure: values[rows] for measure, values in self._resampled.items()}
-        return {measure: ratio(np.nansum(v, 0, np.float64), (~np.isnan(v)).sum(0)) for measure, v in own.items()}
+        return {
+            measure: ratio(np.nan_to_num(v).sum(0, np.float64), (~np.isnan(v)).sum(0)) for measure, v in own.items()
+        }
 
 
 def _resamples(images: int) -> Iterator[np.ndarray]:

@@ -65,8 +65,10 @@ def open_labels(paths: Paths, options: LabelOptions, role: Role = _MAIN) -> Labe
 
 def as_one(files: Sequence[Labels]) -> Labels:
     """Points whose format names no subject are of the one that the other files name."""
+    if len(files) == 1:
+        return files[0]
     subjects = {name for file in files if file.keypoints for name in file.categories} - {OBJECT}
-    if len(files) > 1 and len(subjects) == 1:
+    if len(subjects) == 1:
         files = [renamed(file, {OBJECT: min(subjects)}) if OBJECT in file.categories else file for file in files]
     with no_garbage_collection():
         labels = merged(files)

@@ -50,11 +50,11 @@ def usable_boxes(labels: Labels, negatives: Collection[str] = ()) -> Labels:
     if clipped:
         note(f"{labels.source}: clipping {len(clipped)} boxes that reach outside their image: {listing(clipped, 3)}.")
     labels = replace(labels, images=tuple(images))
-    kept = {*labels.labelled_names, *negatives}
-    if not kept:
+    names = {*labels.labelled_names, *negatives}
+    if not names:
         raise InputError(f"{labels.source} has no usable box.")
     if empty := [image.name for image in images if not image.instances]:
         note(f"{labels.source}: {len(empty)} images have no box, and count as showing no object: {listing(empty, 3)}.")
-    if unused := [name for name in labels.categories if name not in kept]:
+    if unused := [name for name in labels.categories if name not in names]:
         note(f"{labels.source} lists {listing(unused)} but has no such box, so they are left out.")
-    return labels.in_categories([name for name in labels.categories if name in kept])
+    return labels.in_categories([name for name in labels.categories if name in names])

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from mmdet.models.dense_heads import YOLOV3Head
@@ -21,7 +21,8 @@ _OTHER_COUNTS = ("rpn_head", "semantic_head", "backbone")
 
 def _counting_parts(part: Any) -> Iterator[dict[str, Any]]:
     if isinstance(part, Mapping):
-        yield from [part] if "num_classes" in part else ()  # type: ignore[list-item]
+        if "num_classes" in part:
+            yield cast(dict[str, Any], part)
         part = [value for key, value in part.items() if key not in _OTHER_COUNTS]
     for inner in part if isinstance(part, list | tuple) else ():
         yield from _counting_parts(inner)

@@ -141,7 +141,7 @@ class BoxExamination(Examination):
             share = instance.box.width * instance.box.height / math.prod(self._truth.images[image].size or (math.inf,))
             found.append(Mistake(image, instance.category, kind, text, size + share / 100, instance.box, subject))
 
-        for index in np.flatnonzero(matches.missed):
+        for index in np.flatnonzero(matches.missed).tolist():
             true = matches.true.instances[index]
             if index in takers:
                 taker = matches.found.instances[takers[index]]
@@ -150,7 +150,7 @@ class BoxExamination(Examination):
                 kind, text = "miss", "is under the threshold" if index in unsure else "is missed"
                 size = 1 - unsure.get(index, 0)
             add(matches.true, index, kind, text, size, (true.category, true.box))
-        for index in np.flatnonzero(matches.sure & ~matches.hits & (matches.mistaken < 0)):
+        for index in np.flatnonzero(matches.sure & ~matches.hits & (matches.mistaken < 0)).tolist():
             name = matches.found.instances[index].category
             add(matches.found, index, "false alarm", "is a false alarm", matches.scores[index], name)
         return found

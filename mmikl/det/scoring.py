@@ -70,7 +70,7 @@ def _sightings(before: Labels, after: Labels) -> Iterator[tuple[Sighting, Box]]:
 
 def _apart_from(objects: Labels, predicted: Labels) -> Labels:
     def apart(image: ImageRecord, result: ImageRecord) -> ImageRecord:
-        clear = (overlaps(result.instances, image.instances) < SAME).all(1)
+        clear = overlaps(result.instances, image.instances).max(1, initial=0) < SAME
         return replace(result, instances=tuple(compress(result.instances, clear)))
 
     pairs = zip(objects.images, predicted.images, strict=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 from mmcv.cnn import ConvModule
 from torch import nn
@@ -24,5 +25,7 @@ def _in_a_row(module: nn.Module) -> Iterator[tuple[str, str]]:
     """The names of children of which the second is known to take the first one's output, and nothing else does."""
     if type(module) is nn.Sequential:
         yield from pairwise(module._modules)
-    elif type(module) is ConvModule and module.with_norm and module.order[:2] == ("conv", "norm"):
-        yield "conv", module.norm_name
+    elif type(module) is ConvModule:
+        block: Any = module
+        if block.with_norm and block.order[:2] == ("conv", "norm"):
+            yield "conv", block.norm_name

@@ -89,7 +89,8 @@ def change_table(measured: Measured, labels: LabelSpace) -> Table:
     scores, earlier = measured.scores, measured.earlier
     assert scores and earlier
     rows: list[list[str]] = []
-    summaries, hints, counted = [], {}, BOXES in scores.measures
+    hints: dict[tuple[int, int], str] = {}
+    summaries, counted = [], BOXES in scores.measures
     for name, members, is_mean in _grouped(labels, measured.compared):
         row = [name, str(scores.total(members)), cell(earlier.mean(members)), cell(scores.mean(members))]
         row += [cell(measured.change(members), signed=True), span(earlier.interval(members, CHANGE), signed=True)]
@@ -145,7 +146,7 @@ def step_tables(manifest: Manifest, brief: bool = False) -> list[Table]:
 def label_history_table(manifest: Manifest) -> Table:
     """What each step measured of each label."""
     rows: list[list[str]] = []
-    hints = {}
+    hints: dict[tuple[int, int], str] = {}
     for learned, name in ((index, name) for index, step in enumerate(manifest.labels.steps) for name in step):
         cells = [_history_cell(record, name) for record in manifest.history[learned:]]
         if any(hint for _, hint in cells):
@@ -179,7 +180,7 @@ def _history_cell(record: StepRecord, name: str) -> tuple[str, str]:
 
 def without_empty(confusion: Confusion) -> Confusion:
     """Without the classes that have no box, true or predicted."""
-    used = np.append((confusion.counts.any(0) | confusion.counts.any(1))[:-1], True)
+    used = np.append((confusion.counts.sum(0) + confusion.counts.sum(1))[:-1] > 0, True)
     names = tuple(name for name, kept in zip(confusion.names, used, strict=False) if kept)
     return Confusion(names, confusion.counts[used][:, used])
 

@@ -76,7 +76,11 @@ def _regions(task: Task, first: Model, val: Labels | None, options: StepOptions,
 
 def _model_labels(task: Task, first: Model, donors: Sequence[Donor], regions: Labels, framing: Framing) -> Labels:
     assert task.editing.as_labels is not None
-    predict, parts = partial(task.evaluation.predict, labels=regions, device=framing.device), []
+
+    def predict(model: Model) -> Labels:
+        return task.evaluation.predict(model, regions, framing.device)
+
+    parts = []
     for donor in donors:
         note(f"{donor.title} labels {len(regions.images)} images.")
         rival: Callable[[], Labels] | None = None if donor.outranks else partial(predict, first)

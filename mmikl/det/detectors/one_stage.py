@@ -1,6 +1,6 @@
 """Detectors with one dense head, which scores each class by itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -104,7 +104,7 @@ class OneStageStudent(IncrementalDetector):
         others = map(list, maps[1:])  # copies, since some heads replace the levels
         return summed(self.bbox_head.loss_by_feat(self._hiding(maps, batch, hidden), *others, labelled, metas, ignored))
 
-    def task_losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
+    def task_losses(self, outputs: Outputs[Sequence[list[Tensor]]], batch: Batch) -> dict[str, Tensor]:
         return self._stock_losses(outputs.head, batch, self.unknown_classes(batch))
 
 

@@ -142,8 +142,8 @@ class TwoStageStudent(IncrementalDetector):
         masks = [mask_logits(network, features, best, *stage) for stage in stages if network.with_mask]
         return flattened([maps, *(box_head_outputs(network, features, boxes, *stage) for stage in stages), *masks])
 
-    def task_losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        head: _PassWithMasks = outputs.head
+    def task_losses(self, outputs: Outputs[_PassWithMasks], batch: Batch) -> dict[str, Tensor]:
+        head = outputs.head
         losses, labels = head.rois.class_losses + head.rois.box_losses, head.rois.labels
         old, background = labels < len(self.step.labels.old), labels == len(self.step.labels.names)
         masks = dict(loss_mask=torch.stack([mask_loss(self, each) for each in head.masks]).sum()) if head.masks else {}

@@ -50,7 +50,7 @@ class FillBoxes(Fill, Pseudo):
         self._boxes: dict[Any, InstanceData] = {}
 
     def mark(self, step: Step[Any]) -> tuple[int, list[str]]:
-        trials, totals, boxes = defaultdict[int, list[Trial]](list), Counter[int](), {}
+        trials, totals, boxes = defaultdict[int, list[Trial]](list), Counter[int](), dict[Any, InstanceData]()
         for own_trials, own_totals, own_boxes in dist.all_gather_object(self._look(step)):
             for label, outcome in own_trials:
                 trials[label].append(outcome)
@@ -71,7 +71,7 @@ class FillBoxes(Fill, Pseudo):
     @staticmethod
     def _look(step: Step[Any]) -> tuple[list[tuple[int, Trial]], Counter[int], dict[Any, InstanceData]]:
         """In this process's images: the trials and the true objects where there are labels, and else the boxes."""
-        trials, totals, boxes = [], Counter[int](), {}
+        trials, totals, boxes = list[tuple[int, Trial]](), Counter[int](), {}
         for batch in step.batches():
             detections = step.model.teacher_pass(step.model, batch).head.detections
             for sample, found in zip(batch.samples, detections, strict=True):

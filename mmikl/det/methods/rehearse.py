@@ -75,7 +75,7 @@ class Rehearse(Method):
             raise InputError("Rehearse needs a dense head, object queries or regions. Leave it out of --method.")
         self._step, self._shared = step, SharedOutputs(step.model, step.model.frozen)
 
-    def prepare(self, step: Step) -> None:
+    def prepare(self, step: Step[Any]) -> None:
         if step.photos:
             own, read = self._own_images(step), self._photos()
             clear = photos.unlike(*(photos.impressions(step.model, step.teacher, each) for each in (own, read)))
@@ -106,7 +106,7 @@ class Rehearse(Method):
         )
         self._pools = clear, [] if self._step.model.locked else doubtful
 
-    def _dream_if_needed(self, step: Step) -> None:
+    def _dream_if_needed(self, step: Step[Any]) -> None:
         assert step.epochs is not None
         self._absent, shapes = absent_classes(step)
         missing = [step.labels.old[index] for index in self._absent]

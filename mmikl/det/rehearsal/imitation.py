@@ -81,7 +81,8 @@ def region_imitation(step: Step, ours: Any, theirs: Any, samples: Sequence[Any],
 
 def head_imitation(step: Step, ours: Any, theirs: Any, samples: list[Any], counted: Tensor) -> Tensor:
     """Whichever of the imitations fits the model, from both models' features."""
-    model, teacher = step.model, step.teacher
+    model: Any = step.model
+    teacher: Any = step.teacher
     if Ability.DENSE_HEAD in model.abilities:
         return dense_imitation(step, model.bbox_head(ours), teacher.bbox_head(theirs), counted)
     if Ability.QUERIES in model.abilities:
