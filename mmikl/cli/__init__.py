@@ -22,7 +22,7 @@ from mmikl.cli import (
     train,
 )
 from mmikl.cli.exits import reporting_errors
-from mmikl.cli.help import GroupedCommand
+from mmikl.cli.help import Command, GroupedCommand
 from mmikl.cli.lists import spread_lists
 from mmikl.version import __version__
 
@@ -50,7 +50,7 @@ for _name, _module in dict(
     export=export,
     info=info,
 ).items():
-    app.command(_name, cls=GroupedCommand if _module in (train, add, merge, check, config) else None)(_module.run)
+    app.command(_name, cls=GroupedCommand if _module in (train, add, merge, check, config) else Command)(_module.run)
 
 
 def _print_version(asked: bool) -> None:

@@ -25,7 +25,10 @@ from mmikl.cli.printing import print_step
 def run(
     options: dict[str, Any],
     model: Model,
-    labels: Annotated[list[Path] | None, Argument(metavar="LABELS...", help="The new keypoints or boxes.")] = None,
+    labels: Annotated[
+        list[Path] | None,
+        Argument(metavar="LABELS...", help="Label files or folders that mark the new keypoints or classes."),
+    ] = None,
     out: Out = None,
     weights: Weights = None,
     trust_weights: TrustWeights = False,

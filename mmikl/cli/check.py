@@ -22,14 +22,17 @@ _MISSING_LISTED = 20
 @taking(label_options, missing_image_options, framing_options, step_options, later_step_options)
 def run(
     options: dict[str, Any],
-    paths: Annotated[list[Path], Argument(metavar="[MODEL] LABELS...", help="As for `add`, or for `train`.")],
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="[MODEL] LABELS...", help="The arguments of `add`, or without MODEL those of `train`."),
+    ],
     out: Annotated[Path | None, Option(metavar="DIR", help="Draw samples, flipped ones too, into this folder.")] = None,
     arch: Arch = None,
     task: TaskName = None,
     weights: Weights = None,
     trust_weights: TrustWeights = False,
 ) -> None:
-    """Say what `train` or `add` would understand, skip and infer."""
+    """Show what `train` or `add` would do, without training."""
     from mmikl.core.model_dir import MANIFEST
     from mmikl.report.tables import Table
 

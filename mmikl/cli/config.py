@@ -22,5 +22,5 @@ def run(
     weights: Weights = None,
     trust_weights: TrustWeights = False,
 ) -> None:
-    """Print the step that `add` would run, as a short config for tools/train.py."""
+    """Print an `add` step as a short config for tools/train.py."""
     print(mmikl.config(model, labels, weights=weights, trust_weights=trust_weights, **options), end="")

@@ -10,7 +10,8 @@ Format = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="coco, cvat, label-studio, yolo, voc, labelme, deeplabcut, tps or csv. By default, the suffix tells.",
+        help="The label format to write: coco, cvat, label-studio, yolo, voc, labelme, deeplabcut, tps or csv. "
+        "By default the file's suffix decides, and else it is coco.",
     ),
 ]
 
@@ -21,13 +22,16 @@ def run(
     labels: Labels,
     out: Annotated[Path, Option(metavar="PATH", help="A .json, .csv, .xml or .tps file, or with --format a folder.")],
     format: Format = None,
-    labels_only: Annotated[bool, Option("--labels-only", help="Do not copy the images into a folder.")] = False,
+    labels_only: Annotated[
+        bool, Option("--labels-only", help="When writing a folder, do not copy the images into it.")
+    ] = False,
 ) -> None:
-    """Write LABELS in another format, for a labelling tool or for the stock MMPose and MMDetection datasets."""
+    """Convert a label file to another format."""
     from mmikl.api.convert import convert
 
     result = convert(labels, out, format=format, labels_only=labels_only, **options)
     instances = [instance for _, instance in result.labels.instances()]
     points = sum(len(instance.points) for instance in instances)
-    print(f"{result.path}: {len(result.labels.images)} images, {len(instances)} instances, {points} labelled points.")
-    print(f"Its file names start from {result.images}")
+    of_points = f", {points} labelled points" if result.labels.keypoints else ""
+    print(f"{result.path}: {len(result.labels.images)} images, {len(instances)} instances{of_points}.")
+    print(f"Its image names are relative to {result.images}")

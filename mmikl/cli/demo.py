@@ -14,7 +14,7 @@ def run(
     ),
     device: Device = None,
 ) -> None:
-    """Draw a small data set, and add labels to a model with and without protection. Downloads nothing."""
+    """Show forgetting, and how mmikl prevents it, on drawn images. It downloads nothing."""
     result = mmikl.demo(task, out, device=device)
     result.table.print()
     print(f"Picture: {result.picture}\nReport:  {result.report}")

@@ -13,7 +13,9 @@ def run(
     model: Model,
     out: Annotated[Path, Option(metavar="NEW", help="The model directory to write.")],
     rename: Annotated[list[str] | None, Option(metavar="OLD=NEW...", help="Give labels other names.")] = None,
-    drop: Annotated[list[str] | None, Option(metavar="NAME...", help="Leave labels out, by their old names.")] = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="NAME...", help="Remove these labels. Give their old names.")
+    ] = None,
     weights: Weights = None,
     trust_weights: TrustWeights = False,
     overwrite: Overwrite = False,

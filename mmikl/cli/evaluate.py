@@ -15,9 +15,11 @@ def run(
     options: dict[str, Any],
     model: Model,
     labels: LabelFiles,
-    against: Annotated[Path | None, Option(metavar="OLD", help="Add the change from this earlier model.")] = None,
+    against: Annotated[
+        Path | None, Option(metavar="OLD", help="An earlier model to compare with, on the same images.")
+    ] = None,
     against_weights: Annotated[
-        Path | None, Option(metavar="FILE", help="Its checkpoint, where OLD is a config.")
+        Path | None, Option(metavar="FILE", help="The checkpoint, if OLD is a config file.")
     ] = None,
     max_drop: Annotated[
         float | None, Option(metavar="X", help="Exit with status 3 if a label is worse than in OLD by more than X.")
@@ -28,14 +30,18 @@ def run(
     ] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write each image's errors as CSV.")] = None,
     threshold: Annotated[
-        str | None, Option(metavar="T", help="From which a box counts: 0.3 by default, or a file of --json.")
+        str | None,
+        Option(
+            metavar="T",
+            help="The lowest score at which a box counts: a number, 0.3 by default, or a file that --json wrote.",
+        ),
     ] = None,
     measure: Measure = None,
     weights: Weights = None,
     trust_weights: TrustWeights = False,
     device: Device = None,
 ) -> None:
-    """Score a model on labelled images, and say whether it can be used."""
+    """Score a model on labelled images, and give a verdict."""
     from mmikl.core.outputs import check_json_path
 
     if json_file:

@@ -9,9 +9,13 @@ from mmikl.cli.options import Model, TrustWeights, Weights
 
 def run(
     model: Model,
-    onnx: Annotated[bool, Option("--onnx", help="The format, which may be followed by FILE.")] = False,
-    file: Annotated[Path | None, Argument(metavar="[FILE]", help="By default, model.onnx beside the weights.")] = None,
-    image: Annotated[Path | None, Option(metavar="FILE", help="An image of yours to check the file on.")] = None,
+    onnx: Annotated[bool, Option("--onnx", help="Write ONNX, which is the only format.")] = False,
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="The file to write. By default it goes beside the weights.")
+    ] = None,
+    image: Annotated[
+        Path | None, Option(metavar="FILE", help="An image on which to compare the ONNX file with PyTorch.")
+    ] = None,
     weights: Weights = None,
     trust_weights: TrustWeights = False,
 ) -> None:

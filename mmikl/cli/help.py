@@ -1,5 +1,6 @@
-"""Sorts a long list of options into groups, with those that most people need first."""
+"""Lays out `--help`. It sorts a long list of options into groups, with those that most people need first."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from typer.core import TyperCommand
@@ -18,16 +19,36 @@ _GROUPS = {
 _GROUP_OF = {name: title for title, names in _GROUPS.items() for name in names.split()}
 
 
-class GroupedCommand(TyperCommand):
-    """For the commands that plan a step."""
+class Command(TyperCommand):
+    """Shows each argument as its metavar spells it. Typer's own marks for them differ from release to release."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*(each.metavar or "" for each in self.params if _is_argument(each)), "[OPTIONS]"]
+
+    def groups(self, parameters: Iterable[Any]) -> dict[str, list[Any]]:
+        """The parameters under each heading that has any."""
+        groups: dict[str, list[Any]] = {title: [] for title in ("Arguments", "Options", *_GROUPS, "Other options")}
+        for parameter in parameters:
+            groups["Arguments" if _is_argument(parameter) else self._heading(parameter.name)].append(parameter)
+        return {title: members for title, members in groups.items() if members}
+
+    def _heading(self, option: str) -> str:
+        return "Options"
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Arguments", *_GROUPS, "Other options")}
-        for parameter in self.get_params(ctx):
-            other = "Arguments" if parameter.param_type_name == "argument" else "Other options"
-            if record := parameter.get_help_record(ctx):
-                sections[_GROUP_OF.get(parameter.name or "", other)].append(record)
-        for title, records in sections.items():
-            if records:
-                with formatter.section(title):
-                    formatter.write_dl(records)
+        for title, members in self.groups(self.get_params(ctx)).items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(p.metavar, p.help) if _is_argument(p) else p.get_help_record(ctx) for p in members]
+                )
+
+
+class GroupedCommand(Command):
+    """For the commands that plan a step."""
+
+    def _heading(self, option: str) -> str:
+        return _GROUP_OF.get(option, "Other options")
+
+
+def _is_argument(parameter: Any) -> bool:
+    return bool(parameter.param_type_name == "argument")

@@ -8,11 +8,13 @@ from mmikl.cli.options import TrustWeights, Weights
 
 
 def run(
-    model: Annotated[Path | None, Argument(metavar="[MODEL]", help="A model directory, or a stock config.")] = None,
+    model: Annotated[
+        Path | None, Argument(metavar="[MODEL]", help="A model directory, or a config file with --weights.")
+    ] = None,
     weights: Weights = None,
     trust_weights: TrustWeights = False,
 ) -> None:
-    """Show a model's labels and history or, with no model, the versions, device and stand-ins in use."""
+    """Show a model's labels and history. With no model, show the versions, the device and the methods."""
     from mmikl.core.label_edit import edit_notes
     from mmikl.core.model_dir import Manifest
     from mmikl.report.tables import history_table

@@ -11,19 +11,27 @@ from mmikl.errors import InputError
 
 def label_options(
     images: Annotated[
-        list[Path] | None, Option(metavar="DIR", help="Where the images are. Once, or once for each label file.")
+        list[Path] | None,
+        Option(metavar="DIR", help="The folder of the images. Give it once, or once for each label file."),
     ] = None,
     names: Annotated[
-        list[str] | None, Option(metavar="NAME...", help="For points that have none, in order; or a .txt file of them.")
+        list[str] | None,
+        Option(metavar="NAME...", help="Names for unnamed points or classes, in order, or a .txt file of names."),
     ] = None,
     rename: Annotated[list[str] | None, Option(metavar="OLD=NEW...", help="Read labels under other names.")] = None,
     ignore: Annotated[list[str] | None, Option(metavar="NAME...", help="Leave out these labels.")] = None,
-    flip_pairs: Annotated[list[str] | None, Option(metavar="A:B...", help="Pairs that the names do not show.")] = None,
+    flip_pairs: Annotated[
+        list[str] | None,
+        Option(metavar="A:B...", help="Left/right pairs of keypoints, where their names do not show it."),
+    ] = None,
     number_repeats: Annotated[
-        bool, Option("--number-repeats", help="Number an instance's points of one name from left to right.")
+        bool,
+        Option(
+            "--number-repeats", help="If an instance has several points of one name, number them from left to right."
+        ),
     ] = False,
     spacing: Annotated[float | None, Option(metavar="MM", help="Millimetres per pixel, for every image.")] = None,
-    skip_missing: Annotated[bool, Option("--skip-missing", help="Go on without images that are missing.")] = False,
+    skip_missing: Annotated[bool, Option("--skip-missing", help="Go on without the images that are missing.")] = False,
     head_boxes: Annotated[Path | None, Option(metavar="FILE", help="MPII's mpii_gt_val.mat, for PCKh.")] = None,
 ) -> dict[str, Any]:
     return locals() | dict(

@@ -12,26 +12,39 @@ from mmikl.cli.label_options import label_options, one_or_several
 from mmikl.cli.lists import pairs
 from mmikl.errors import InputError
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A model directory, or a stock config with --weights.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model directory, or a config file with --weights.")]
 Labels = Annotated[Path, Argument(metavar="LABELS", help="A label file or folder; docs/labels.md has the formats.")]
 LabelFiles = Annotated[
     list[Path], Argument(metavar="LABELS...", help="Label files or folders; docs/labels.md has the formats.")
 ]
-Weights = Annotated[Path | None, Option(metavar="FILE", help="The checkpoint, where MODEL is a config.")]
+Weights = Annotated[Path | None, Option(metavar="FILE", help="The checkpoint, if MODEL is a config file.")]
 TrustWeights = Annotated[bool, Option("--trust-weights", help="Read a checkpoint even if that runs code from it.")]
 Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or cuda:N. By default, a GPU if there is one.")]
 Measure = Annotated[str | None, Option(metavar="NAME", help="The main measure, such as PCK@0.2 or 'MRE (px)'.")]
 Out = Annotated[Path | None, Option(metavar="NEW", help="The model directory to write.")]
-Arch = Annotated[str | None, Option(metavar="NAME", help="tiny, resnet18, hrnet-w32, resnet50, or a stock config.")]
+Arch = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The network: a config file, tiny, resnet18, hrnet-w32 (keypoints) or resnet50 (boxes). "
+        "For a Mask R-CNN, add -masks to a detector's name.",
+    ),
+]
 TaskName = Annotated[
     str | None,
-    Option(metavar="NAME", help="det trains a detector from keypoint labels. By default, to fit the labels."),
+    Option(metavar="NAME", help="Pass det to train a detector from keypoint labels. By default the labels decide."),
 ]
-Detector = Annotated[Path | None, Option(metavar="MODEL", help="Finds the boxes of a keypoint model's instances.")]
-DetectorWeights = Annotated[Path | None, Option(metavar="FILE", help="Its checkpoint, where that is a config.")]
-DetectorClass = Annotated[str | None, Option(metavar="NAME", help="Its class to use; by default, the subject's.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the model at --out, once the new one is whole.")]
-Resume = Annotated[bool, Option("--resume", help="Go on from the last saved epoch. `--resume NEW` needs nothing else.")]
+Detector = Annotated[
+    Path | None, Option(metavar="MODEL", help="A detector that finds the subjects for a keypoint model.")
+]
+DetectorWeights = Annotated[Path | None, Option(metavar="FILE", help="The checkpoint, if --detector is a config file.")]
+DetectorClass = Annotated[
+    str | None, Option(metavar="NAME", help="The detector's class to use. By default, the one named like the subject.")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the model at --out, once the new one is complete.")]
+Resume = Annotated[
+    bool, Option("--resume", help="Continue from the last saved epoch. `--resume NEW` needs no other argument.")
+]
 
 
 def settings(values: list[str] | None, flag: str) -> dict[str, Any] | None:
@@ -60,7 +73,7 @@ def framing_options(
     detector_weights: DetectorWeights = None,
     detector_class: DetectorClass = None,
     trust_boxes: Annotated[
-        bool, Option("--trust-boxes", help="Crop by the labels' boxes, or points, unchecked.")
+        bool, Option("--trust-boxes", help="Skip the check that the labels' boxes hold the whole subject.")
     ] = False,
 ) -> dict[str, Any]:
     return locals()
@@ -68,28 +81,57 @@ def framing_options(
 
 def step_options(
     method: Annotated[
-        str | None, Option(metavar="NAME", help="By default, to fit the model. `mmikl info` lists them.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="How to protect the old labels: keep (the default), lock, or another that `mmikl info` lists.",
+        ),
     ] = None,
-    method_options: Annotated[list[str] | None, Option(metavar="K=V...", help="Such as Follow.alpha=3.")] = None,
+    method_options: Annotated[
+        list[str] | None, Option(metavar="K=V...", help="Options of the method, such as Follow.alpha=3.")
+    ] = None,
     labeller: Annotated[
-        str | None, Option(metavar="NAME", help="shape, dino, cc2d or file, or several joined by +.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="What marks new keypoints on unlabelled images: shape, dino, cc2d, file, or several joined by +.",
+        ),
     ] = None,
-    labeller_options: Annotated[list[str] | None, Option(metavar="K=V...", help="Such as cc2d.epochs=100.")] = None,
+    labeller_options: Annotated[
+        list[str] | None, Option(metavar="K=V...", help="Options of the labeller, such as cc2d.epochs=100.")
+    ] = None,
     flip: Annotated[bool, Option(" /--no-flip", show_default=False, help="Never mirror the images.")] = True,
-    val: Annotated[list[Path] | None, Option(metavar="LABELS...", help="Score on these, and hold nothing out.")] = None,
-    val_images: Annotated[list[Path] | None, Option(metavar="DIR", help="Their images, if not under --images.")] = None,
-    hold_out: Annotated[float, Option(metavar="SHARE", help="The share of the images to score on.")] = 0.1,
+    val: Annotated[
+        list[Path] | None,
+        Option(metavar="LABELS...", help="Validation labels. With them, no training image is held out."),
+    ] = None,
+    val_images: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="The images of --val, if they are not under --images.")
+    ] = None,
+    hold_out: Annotated[
+        float, Option(metavar="SHARE", help="The share of the images that is scored and not trained on.")
+    ] = 0.1,
     measure: Measure = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="By default, to fit the data and the device.")] = None,
-    batch_size: Annotated[int | None, Option(metavar="N", help="Per process.")] = None,
-    input_size: Annotated[str | None, Option(metavar="WxH", help="The network's input, in pixels.")] = None,
-    lr: Annotated[float | None, Option(metavar="RATE", help="The peak learning rate.")] = None,
-    batch_norm: Annotated[str | None, Option(metavar="MODE", help="update or freeze the running statistics.")] = None,
-    precision: Annotated[str, Option(metavar="TYPE", help="Of the backbone: auto, float32 or bfloat16.")] = "auto",
-    amp: Annotated[bool, Option("--amp", help="Mixed precision, on a GPU.")] = False,
-    seed: Annotated[int, Option(metavar="N", help="For the hold-out, the order and the augmentation.")] = 0,
+    epochs: Annotated[
+        int | None, Option(metavar="N", help="Passes over the data. By default, fewer for more images.")
+    ] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="The batch size of each process.")] = None,
+    input_size: Annotated[str | None, Option(metavar="WxH", help="The size of the network's input, in pixels.")] = None,
+    lr: Annotated[
+        float | None, Option(metavar="RATE", help="The peak learning rate. By default it is measured on the model.")
+    ] = None,
+    batch_norm: Annotated[
+        str | None, Option(metavar="MODE", help="What to do with BatchNorm's running statistics: update or freeze.")
+    ] = None,
+    precision: Annotated[
+        str, Option(metavar="TYPE", help="The backbone's precision in training: auto, float32 or bfloat16.")
+    ] = "auto",
+    amp: Annotated[bool, Option("--amp", help="Train in mixed precision. It needs a GPU.")] = False,
+    seed: Annotated[int, Option(metavar="N", help="The seed of the hold-out, the shuffling and the augmentation.")] = 0,
     device: Device = None,
-    cfg_options: Annotated[list[str] | None, Option(metavar="K=V...", help="Change the step's config.")] = None,
+    cfg_options: Annotated[
+        list[str] | None, Option(metavar="K=V...", help="Override keys of the MMEngine config that is trained.")
+    ] = None,
 ) -> dict[str, Any]:
     return locals() | dict(
         method_options=settings(method_options, "--method-options"),
@@ -102,13 +144,35 @@ def step_options(
 
 
 def later_step_options(
-    refine: Annotated[list[str] | None, Option(metavar="NAME...", help="Old labels to train further.")] = None,
-    refine_all: Annotated[bool, Option("--refine-all", help="Train every old label that LABELS declares.")] = False,
-    drop: Annotated[list[str] | None, Option(metavar="NAME...", help="Old labels to replace or split.")] = None,
-    unlabelled: Annotated[Path | None, Option(metavar="DIR", help="More images, with no labels.")] = None,
-    boxes: Annotated[Path | None, Option(metavar="LABELS", help="The boxes of their instances.")] = None,
-    predictions: Annotated[Path | None, Option(metavar="LABELS", help="Another tool's points for them.")] = None,
-    rounds: Annotated[int, Option(metavar="N", help="Train N times, each on the last student's labels.")] = 1,
+    refine: Annotated[
+        list[str] | None, Option(metavar="NAME...", help="Old labels that LABELS marks too, to train them further.")
+    ] = None,
+    refine_all: Annotated[bool, Option("--refine-all", help="Refine every old label that LABELS declares.")] = False,
+    drop: Annotated[
+        list[str] | None,
+        Option(metavar="NAME...", help="Old labels to leave out, because new ones replace or split them."),
+    ] = None,
+    unlabelled: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Images with no labels. A detector rehearses its old classes on them. "
+            "For keypoints, a labeller marks them.",
+        ),
+    ] = None,
+    boxes: Annotated[
+        Path | None, Option(metavar="LABELS", help="A label file with the subjects' boxes in the unlabelled images.")
+    ] = None,
+    predictions: Annotated[
+        Path | None,
+        Option(
+            metavar="LABELS",
+            help="Keypoints that another tool predicted for the unlabelled images, used as pseudo-labels.",
+        ),
+    ] = None,
+    rounds: Annotated[
+        int, Option(metavar="N", help="Self-training: train N times, each time on the last model's pseudo-labels.")
+    ] = 1,
 ) -> dict[str, Any]:
     return locals()
 

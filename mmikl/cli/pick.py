@@ -15,20 +15,24 @@ def run(
     model: Model,
     images: Input,
     count: Annotated[int, Option(metavar="N", help="How many images or frames to pick.")],
-    out: Annotated[Path, Option(metavar="DIR", help="A new folder for them and the model's labels.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the picked images and the model's labels.")],
     labelled: Annotated[
-        list[Path] | None, Option(metavar="LABELS", help="What is labelled already. May be repeated.")
+        list[Path] | None,
+        Option(metavar="LABELS", help="A label file whose images are labelled already. May be repeated."),
     ] = None,
     labelled_images: Annotated[
-        Path | None, Option(metavar="DIR", help="Its images, if not near it or in INPUT.")
+        Path | None, Option(metavar="DIR", help="The images of --labelled, if they are not beside it or in INPUT.")
     ] = None,
     format: Format = None,
     candidates: Annotated[
         int | None,
-        Option(metavar="N", help="How many to look at, evenly spread. By default 2,000, or 5 for each pick."),
+        Option(
+            metavar="N",
+            help="How many images or frames to choose from. By default 2,000, or 5 per pick if that is more.",
+        ),
     ] = None,
 ) -> None:
-    """Copy the images or frames that are most worth labelling next, with the model's labels for correction."""
+    """Choose the images or frames to label next. They are copied with the model's labels, for you to correct."""
     options |= dict(labelled=labelled, labelled_images=labelled_images, format=format, candidates=candidates)
     picked = mmikl.pick(model, images, count, out, **options)
     print(f"Picked {len(picked.images)} of {picked.candidates} images, the most useful first:")

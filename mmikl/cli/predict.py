@@ -13,10 +13,12 @@ Input = Annotated[Path, Argument(metavar="INPUT", help="An image, a video, or a 
 
 def marking_options(
     threshold: Annotated[
-        str | None, Option(metavar="T", help="The least score to keep: a number, or the file of `eval --json`.")
+        str | None, Option(metavar="T", help="The lowest score to keep: a number, or a file that `eval --json` wrote.")
     ] = None,
-    boxes: Annotated[Path | None, Option(metavar="LABELS", help="Take the instances from this file's boxes.")] = None,
-    spacing: Annotated[float | None, Option(metavar="MM", help="The size of a pixel, for a landmark agent.")] = None,
+    boxes: Annotated[
+        Path | None, Option(metavar="LABELS", help="For keypoints, a label file with the subjects' boxes.")
+    ] = None,
+    spacing: Annotated[float | None, Option(metavar="MM", help="Millimetres per pixel, for a landmark agent.")] = None,
     detector: Detector = None,
     detector_weights: DetectorWeights = None,
     detector_class: DetectorClass = None,
@@ -38,7 +40,7 @@ def run(
     out: Annotated[Path | None, Option(metavar="DIR", help="Draw the results into this folder.")] = None,
     paths: Annotated[bool, Option("--paths", help="Draw a landmark agent's paths too.")] = False,
 ) -> None:
-    """Mark images and videos. With none of --save, --json and --out, the JSON goes to standard output."""
+    """Run a model on images or videos. Without --save, --json or --out, it prints COCO JSON."""
     saved = mmikl.save_predictions(
         model, images, save=save, format=format, json=json_file, out=out, paths=paths, **options
     )

@@ -29,7 +29,7 @@ def run(
     overwrite: Overwrite = False,
     resume: Resume = False,
 ) -> None:
-    """Train a first model."""
+    """Train a first model, if you have none to start from."""
     if out is not None:
         options |= dict(arch=arch, task=task, trust_weights=trust_weights, overwrite=overwrite, resume=resume)
         print_step(mmikl.train(labels, out, **options))
