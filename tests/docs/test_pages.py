@@ -5,6 +5,7 @@ import re
 import pytest
 import typer
 from pages import PAGES, ROOT, commands
+from reference import reference
 
 from mmikl.cli import app
 from mmikl.cli.lists import spread_lists
@@ -59,3 +60,8 @@ def test_links_lead_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", prose(target), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in headings], path
+
+
+def test_the_command_reference_is_what_the_command_says():
+    stored = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    assert stored == reference(), "Run: python tests/reference.py > docs/reference.md"
