@@ -37,6 +37,7 @@ def check_recognition(old: Model, labels: Labels, framing: Framing) -> list[str]
 
     Returns what else there is to say. A model that is sure of no point in any view may just be barely trained.
     """
+    old = old.whole or old
     floor = adapter_for(stock_config(read_config(old.config)["model"], -1)["head"]).confidence_floor
     if floor is None or framing.trust_boxes:
         return []

@@ -112,7 +112,8 @@ def old_label_tables(measured: Measured, labels: LabelSpace, images: str, brief:
     """How the model differs from the old one. If ``brief``, agreement only stands in for a missing comparison."""
     tables = [change_table(measured, labels)] if measured.compared else []
     if measured.agreement and not (brief and measured.compared):
-        note = "This is agreement with the previous model, not accuracy. `mmikl eval --against` measures accuracy."
+        note = "This is agreement with the previous model, not accuracy."
+        note += "" if measured.compared else " `mmikl eval --against` measures accuracy."
         tables.append(score_table(f"Old labels on {images}", measured.agreement, labels, note))
     if measured.confidences and not brief:
         note = "Over what either model is sure of. The counts are of the predictions that reach the threshold."

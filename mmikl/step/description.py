@@ -26,7 +26,7 @@ def describe(plan: Plan) -> list[str]:
 
 def surveyed(plan: Plan) -> list[str]:
     """What the old model makes of the step's images. It may refuse them."""
-    return plan.task.data.survey(plan.old.whole or plan.old, plan.data.train, plan.data.framing) if plan.old else []
+    return plan.task.data.survey(plan.old, plan.data.train, plan.data.framing) if plan.old else []
 
 
 def _labelling_notes(plan: Plan) -> list[str]:
