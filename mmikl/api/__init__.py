@@ -1,1 +1,1 @@
-"""The Python door. Its functions are reached as ``mmikl.add`` and so on."""
+"""The Python interface. Its functions are reached as ``mmikl.add`` and so on."""

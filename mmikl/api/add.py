@@ -19,10 +19,10 @@ def add(
     resume: bool = False,
     **options: Any,
 ) -> ModelDirectory:
-    """Teach ``model`` the new labels in ``labels``, and publish the result as the model directory ``out``.
+    """Teach ``model`` the new labels in ``labels``, and write the result as the model directory ``out``.
 
     ``model`` is a model directory, or a stock config with ``weights``. To train old labels further, name them in
-    ``refine``, or pass ``refine_all=True``. The rest is as for :func:`~mmikl.train`.
+    ``refine``, or pass ``refine_all=True``. The other arguments are those of :func:`~mmikl.train`.
     """
     request = dict(model=model, labels=labels, weights=weights, trust_weights=trust_weights, **options)
     return run_request(request, Path(out), overwrite, resume)

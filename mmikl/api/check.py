@@ -30,7 +30,7 @@ _PICTURE = "samples.png"
 
 @dataclass(frozen=True)
 class Check:
-    """What a step would understand, skip and infer.
+    """How a step would read its label files, and what it would train.
 
     Attributes:
         counts: How often each name is labelled, with what several files agree on counted once.
@@ -65,9 +65,9 @@ def check(
     arch: str | None = None,
     **options: Any,
 ) -> Check:
-    """Plan the :func:`~mmikl.add` to ``model``, or without one the :func:`~mmikl.train`, with the same ``options``.
+    """Show what :func:`~mmikl.add` would do, or with no ``model`` :func:`~mmikl.train`. Nothing is trained.
 
-    Missing images are listed and passed over. Samples are drawn into the folder ``out``.
+    It takes their ``options``. Missing images are listed and skipped. Samples are drawn into the folder ``out``.
     """
     settings, old = (
         StepOptions.of(options | dict(trust_weights=trust_weights)),

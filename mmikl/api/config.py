@@ -12,7 +12,7 @@ from mmikl.step.request import open_request, plan_request, portable
 def config(
     model: AnyPath, labels: Paths, *, weights: AnyPath | None = None, trust_weights: bool = False, **options: Any
 ) -> str:
-    """The step that :func:`~mmikl.add` would run, as the text of a short config for ``tools/train.py``."""
+    """Return the step that :func:`~mmikl.add` would run, as the text of a short config for ``tools/train.py``."""
     step = portable(dict(model=model, labels=labels, weights=weights, trust_weights=trust_weights, **options))
     start, settings = open_request(step)
     with without_dropped(start, settings.drop) as start:

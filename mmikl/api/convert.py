@@ -17,7 +17,7 @@ from mmikl.formats.writing import choose_format, write_labels
 
 @dataclass(frozen=True)
 class Conversion:
-    """The file or folder at ``path`` holds ``labels``, and their images' names start from the folder ``images``.
+    """What :func:`convert` wrote: the ``labels`` at ``path``, with image names relative to the folder ``images``.
 
     The ``notes`` say what was changed on the way, and what the ``format`` could not hold.
     """

@@ -20,7 +20,7 @@ from mmikl.tasks.task import task_of
 
 @dataclass(frozen=True)
 class Edited(ModelDirectory):
-    """``caveats`` says where the labels that are left are predicted otherwise than before. With none, they are not."""
+    """An edited model. ``caveats`` says how the remaining labels' predictions have changed, if they have."""
 
     caveats: tuple[str, ...] = ()
 
@@ -35,7 +35,7 @@ def edit(
     trust_weights: bool = False,
     overwrite: bool = False,
 ) -> Edited:
-    """Publish ``model`` as the model directory ``out``, with labels renamed or dropped. Nothing is trained.
+    """Rename or drop labels of ``model``, and write the result as the model directory ``out``. Nothing is trained.
 
     Args:
         rename: The new names, by the old ones.

@@ -43,13 +43,15 @@ def evaluate(
     report: AnyPath | None = None,
     **options: Any,
 ) -> Evaluation:
-    """Score each of the model's labels on those images of one label file, or several, that were searched for it.
+    """Score a model on labelled images, compare it with an earlier one, and give a verdict.
+
+    With several label files, each label is scored only on the images that were searched for it.
 
     Args:
         against: An earlier model, to score on the same images.
         measure: The main measure, such as ``'PCK@0.2'``. By default it follows from the labels.
-        max_drop: The result has not ``passed`` if a label is worse than in ``against`` by more than this.
-        threshold: The confidence from which a box counts: a number, one for each class, or saved scores.
+        max_drop: The result's ``passed`` is False if a label is worse than in ``against`` by more than this.
+        threshold: The lowest score at which a box counts: a number, one for each class, or a file of ``eval --json``.
         csv: A file for each image's errors.
         report: A file for the verdict, the tables, the worst cases and the curves, as one HTML page.
         options: The fields of :class:`~mmikl.tasks.options.FramingOptions`.

@@ -1,4 +1,4 @@
-"""Takes a model out of PyTorch."""
+"""Writes a model as ONNX."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from mmikl.tasks.task import task_of
 
 @dataclass(frozen=True)
 class Export:
-    """``gap`` is the largest difference between onnxruntime's outputs and PyTorch's.
+    """A written ONNX file. ``gap`` is the largest difference between onnxruntime's outputs and PyTorch's.
 
     For a detector, ``boxes`` counts the boxes that were compared. Where that is 0 the file is unchecked, and ``gap`` is
     None.

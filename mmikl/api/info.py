@@ -18,7 +18,7 @@ _LIBRARIES = ("torch", "torchvision", "numpy", "cv2", "mmengine", "mmcv", "mmpos
 def info(
     model: AnyPath | None = None, *, weights: AnyPath | None = None, trust_weights: bool = False
 ) -> dict[str, Any]:
-    """A model's ``task``, ``labels`` and ``history``; with no model, the versions, device and stand-ins in use."""
+    """Return a model's ``task``, ``labels`` and ``history``, or with no model the versions, device and stand-ins."""
     if model is not None:
         return asdict(open_model(model, weights, trust_weights).manifest)
     methods = {name: list(task.architecture.methods) for name, task in all_tasks().items()}  # this imports the hosts

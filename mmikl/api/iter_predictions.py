@@ -10,13 +10,13 @@ from mmikl.tasks.marking import Marking, open_marking
 
 
 def iter_predictions(model: AnyPath, images: AnyPath, **options: Any) -> Iterator[dict[str, Any]]:
-    """The predictions of :func:`mmikl.predict` as they are made, in memory that does not grow.
+    """Yield the predictions for one image or frame at a time, so that a long video takes no more memory.
 
     Each item is an entry of COCO's ``images`` with its own ``annotations``, and each of those has the name of its
     ``category``. ``keypoint_names`` gives the order of the points. The model is loaded by this call.
 
     Args:
-        options: Those of :func:`mmikl.predict`, but for the ones that write files.
+        options: Those of :func:`mmikl.predict`, except those that write files.
     """
     return _entries(open_marking(model, images, **options))
 

@@ -45,7 +45,7 @@ def merge(
     resume: bool = False,
     **options: Any,
 ) -> ModelDirectory:
-    """Publish a stock model of ``model``'s architecture that has the labels of both models, as the directory ``out``.
+    """Merge two models into one with the architecture of ``model``, and write it as the model directory ``out``.
 
     It learns from ``other``'s predictions for the images in the folder ``unlabelled``. With no ``other``, ``model`` is
     one that `lock` has given branches, and the result has the labels of all of them.

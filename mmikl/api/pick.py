@@ -49,14 +49,14 @@ def pick(
 ) -> Picked:
     """Copy into the new folder ``out`` the ``count`` images or frames most worth labelling, with the model's labels.
 
-    They stand best for all the others, above all for those that the model is unsure of, and are unlike each other.
+    They are unlike each other, and represent the other images, above all those that the model is unsure of.
 
     Args:
         labelled: One or more label files. Their images, and what is like them, are not picked.
         labelled_images: Where those images are, if neither near their file nor in ``images``.
-        format: Of the labels. By default, COCO.
+        format: The label format to write. By default, COCO.
         candidates: How many images and frames to look at, evenly spread. By default 2,000, or 5 for each to pick.
-        options: Those of :func:`mmikl.predict`, but for the ones that write files.
+        options: Those of :func:`mmikl.predict`, except those that write files.
     """
     out, most = Path(out), max(_CANDIDATES, _CANDIDATES_PER_PICK * count) if candidates is None else candidates
     if not 0 < count <= most:

@@ -28,9 +28,9 @@ def predict(
     format: str | None = None,
     threshold: Threshold | None = None,
 ) -> dict[str, Any]:
-    """The predictions for an image, a video or a folder of them, as the contents of a COCO file.
+    """Run a model on an image, a video or a folder of them, and return the contents of a COCO file.
 
-    All of them are held in memory. For long videos there are :func:`mmikl.iter_predictions` and
+    All predictions are held in memory. For long videos there are :func:`mmikl.iter_predictions` and
     :func:`mmikl.save_predictions`.
 
     Args:
@@ -38,7 +38,7 @@ def predict(
         detector: A model that finds those boxes. With neither, each image is one instance.
         spacing: The images' millimetres per pixel, by which a landmark agent scales them.
         out: A folder to draw the predictions into.
-        paths: Draw there how a landmark agent came to each point.
+        paths: Also draw the path that a landmark agent took to each point.
         save: A label file or folder to write, in the ``format`` of that name or else by its suffix.
         threshold: The least score of a box or a point that is kept: a number, one for each label, or the file of
             ``eval --json``.

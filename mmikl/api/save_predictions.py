@@ -29,7 +29,7 @@ class Saved:
 
 
 def save_predictions(model: AnyPath, images: AnyPath, **options: Any) -> Saved:
-    """What the command does: :func:`mmikl.predict` in memory that does not grow, since it returns only counts.
+    """Run a model and write its predictions to disk as they come, as `mmikl predict` does. Returns only counts.
 
     Args:
         options: Those of :func:`mmikl.predict`, and ``json``, a file for its result. With none of ``save``, ``json``

@@ -18,10 +18,10 @@ def train(
     resume: bool = False,
     **options: Any,
 ) -> ModelDirectory:
-    """Train a first model on ``labels`` and publish it as the model directory ``out``.
+    """Train a first model on ``labels`` and write it as the model directory ``out``.
 
     Args:
-        labels: A label file, or a list of them. Each is complete for the names that it declares.
+        labels: A label file, or a list of them. Each must mark every instance of the names that it declares.
         arch: A preset's name or a stock config. By default, the preset that suits the device.
         overwrite: Replace a model that is already at ``out``.
         resume: Go on from the last saved epoch, if there is one.

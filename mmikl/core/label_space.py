@@ -47,7 +47,10 @@ def _colour(index: int) -> Colour:
 
 @dataclass(frozen=True)
 class LabelSpace:
-    """A label's index is its output channel, and never changes as the space grows."""
+    """A model's labels, in order and grouped by step.
+
+    A label's index is its output channel, and never changes as the space grows.
+    """
 
     steps: tuple[tuple[str, ...], ...] = ()
     flip_pairs: tuple[Pair, ...] = ()

@@ -23,7 +23,7 @@ def _numbered_from(first: int, found: InstanceData) -> InstanceData:
 
 @MODELS.register_module()
 class BranchedDetector(Branched, BaseDetector):
-    """What `lock` makes of a detector. It predicts, and is not trained as a whole.
+    """A detector with one backbone and a neck and head for each step, as `lock` writes it. It only predicts.
 
     Each branch finds its own classes, with its own suppression and its own limit on their number. So a new box never
     displaces an old one.

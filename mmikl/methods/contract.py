@@ -31,7 +31,7 @@ Findings = dict[str, Scores]
 
 
 class Method(Generic[Ours, Theirs]):
-    """One way to protect old labels during a step. A step takes a list of them, and every moment is optional.
+    """One way to protect old labels during a step. A step takes a list of them. Every hook is optional.
 
     A method never steps the model's optimiser and knows no data set. ``prepare``, ``before_epoch`` and ``finish``
     run in every process, each on its own shard of the data, so their results must be reduced or broadcast.
@@ -41,7 +41,7 @@ class Method(Generic[Ours, Theirs]):
     task: str | None = None
     #: What the model must have, or None. The member's text will do too.
     needs: Ability | str | None = None
-    #: Whether it needs an old model. One that does not may watch a first step.
+    #: Whether it needs an old model. One that does not may run in a first step, to record statistics.
     needs_teacher = True
     #: The argument that holds its weight, for ``mmikl compare --sweep``.
     weight_option: str | None = None

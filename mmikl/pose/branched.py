@@ -16,7 +16,7 @@ from mmikl.registry import MODELS
 
 @MODELS.register_module()
 class BranchedPoseEstimator(Branched, BasePoseEstimator):
-    """What `lock` makes of a model whose head cannot be widened. It predicts, and is not trained as a whole.
+    """A keypoint model with one backbone and several heads, as `lock` writes it. It only predicts.
 
     Each branch's head has a row for every keypoint up to its own step, and answers for that step's alone.
 

@@ -44,7 +44,7 @@ def _unscale(optimizer: Any) -> None:
 
 @HOOKS.register_module()
 class IncrementalStepHook(Hook):
-    """Calls the methods of the model's step at each moment, and keeps their state in checkpoints.
+    """Calls the hooks of the student's methods during training, and keeps their state in checkpoints.
 
     Args:
         method_state: The previous step's ``method_state.pth``, if it has one.

@@ -32,7 +32,7 @@ class ModelDirectory:
     manifest: Manifest
     #: Python that runs the model through its host's inferencer.
     snippet: str = ""
-    #: On the step that made it.
+    #: The verdict on the step that made it.
     verdict: Verdict | None = None
 
     def __fspath__(self) -> str:

@@ -61,7 +61,7 @@ def summed(losses: Mapping[str, Any]) -> dict[str, Tensor]:
 
 
 class IncrementalDetector(IncrementalModel):
-    """Mixed in ahead of a stock detector, whose heads get a row for every label of the step.
+    """The base class of a detector's student. Mixed in ahead of a stock detector, it grows that one's heads.
 
     A sample's ``ignored_instances`` are never background, and nor is an object of a new class that its
     image was not ``searched`` for. Such an object of an old class is the business of the step's methods.

@@ -34,9 +34,10 @@ def _trials(found: InstanceData, labelled: InstanceData) -> Iterator[tuple[int, 
 
 @METHODS.register_module()
 class FillBoxes(Fill, Pseudo):
-    """Once the student finds most objects of a class, every image counts as searched for it.
+    """Pseudo-labels a new class with the student, in the images that were not searched for it.
 
-    There its sure boxes are labels, its doubtful ones are left out of the loss, and the rest is background.
+    It starts once the student finds most of that class's labelled objects.
+    Its sure boxes are then labels, its doubtful ones are left out of the loss, and the rest is background.
     """
 
     task = "det"

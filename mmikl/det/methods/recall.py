@@ -45,7 +45,7 @@ def _mirrored(batch: Batch, boxes: list[Tensor]) -> tuple[Batch, list[Tensor]]:
 
 @METHODS.register_module()
 class Recall(Pseudo):
-    """The old model sees each image before training, and never runs in the loop.
+    """Distils from the old model's outputs, which are stored for each image before training.
 
     Its confident boxes become labels, and its doubtful ones are never background. Where there is a box head, the
     student also matches the old logits on the old model's best proposals, whatever those show. That slows the loss

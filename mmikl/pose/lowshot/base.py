@@ -88,7 +88,7 @@ class Guess(NamedTuple):
 
 
 class Labeller(ABC):
-    """A few labelled instances in, points with confidences out. Register it in ``mmikl.registry.LABELLERS``."""
+    """Marks keypoints on many instances from a few labelled ones. Register it in ``mmikl.registry.LABELLERS``."""
 
     #: Whether it has to :meth:`learn` once. Its ``state_dict`` then stays with the model for later steps.
     learns = False

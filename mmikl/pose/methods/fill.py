@@ -20,7 +20,10 @@ _FOR_TRAINING = ("Random", "GenerateTarget", "WeighKeypoints")
 
 @METHODS.register_module()
 class FillKeypoints(Fill):
-    """The points go into the step's ``KeypointDataset``, so they are augmented and flipped as true ones are."""
+    """Pseudo-labels a new keypoint with the student, on the instances that were not searched for it.
+
+    The points go into the step's ``KeypointDataset``, so they are augmented and flipped as true ones are.
+    """
 
     task = "pose"
 

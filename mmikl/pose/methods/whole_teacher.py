@@ -13,7 +13,7 @@ from mmikl.registry import METHODS
 
 @METHODS.register_module()
 class WholeTeacher(Method[object, Any]):
-    """The kept keypoints are distilled from the old head as it was, so the student learns to do without the others.
+    """For a step that drops keypoints: distils the others from the old head, which still has the dropped ones.
 
     Args:
         teacher: The whole old model's ``config``, ``weights`` and ``trusted``.
