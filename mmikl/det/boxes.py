@@ -54,7 +54,7 @@ def usable_boxes(labels: Labels, negatives: Collection[str] = ()) -> Labels:
     if not names:
         raise InputError(f"{labels.source} has no usable box.")
     if empty := [image.name for image in images if not image.instances]:
-        note(f"{labels.source}: {len(empty)} images have no box, and count as showing no object: {listing(empty, 3)}.")
+        note(f"{labels.source}: {len(empty)} images have no box, and are used as negatives: {listing(empty, 3)}.")
     if unused := [name for name in labels.categories if name not in names]:
         note(f"{labels.source} lists {listing(unused)} but has no such box, so they are left out.")
     return labels.in_categories([name for name in labels.categories if name in names])

@@ -39,7 +39,7 @@ def as_labels(model: Model, predicted: Labels, rival: Callable[[], Labels] | Non
         own = (replace(each, score=None) for each, gone in zip(marked, lost, strict=True) if not gone)
         images.append(replace(image, instances=tuple(own)))
     if yielded:
-        note(f"Objects that both models claim, and that go to the first since it is clearly surer: {yielded}.")
+        note(f"Both models find {yielded} objects of which the first is clearly surer. Those keep its label.")
     return replace(predicted, images=tuple(images))
 
 

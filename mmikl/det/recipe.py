@@ -50,7 +50,7 @@ def _recipe(given: Situation) -> Recipe:
         # Fresh layers have no statistics to keep. A pretrained backbone keeps its own through norm_eval.
         depth = measures.depth_of(given.network.backbone)
         schedule = Schedule(epochs, 4 if on_gpu else 2, _HIGH_RATE if depth <= SHALLOW else _LOW_RATE, "update")
-        return Recipe(schedule, given.parts, reasons=dict(lr=f"The rate fits a backbone of {depth} layers."))
+        return Recipe(schedule, given.parts, reasons=dict(lr=f"The learning rate fits a backbone of {depth} layers."))
 
     student = configs.student_of(given.base)
     reasons = dict(batch_norm="BatchNorm keeps its statistics, since a detector's batches are too small to give any.")
@@ -72,7 +72,9 @@ def _recipe(given: Situation) -> Recipe:
         ]
     if narrow and not on_gpu:
         schedule = replace(schedule, epochs=min(round(epochs * _LONGER * 2 ** _novelty(given)), 100))
-        reasons["epochs"] = "The step is long, because a narrow network is slow to learn, the more so with few classes."
+        reasons["epochs"] = (
+            "The step is long, because a narrow network learns slowly, above all if it knew few classes."
+        )
     if any(is_part(part, Whiten) for part in parts):
         schedule, parts = replace(schedule, lr_multipliers=None), _with_gains(given, parts, lr)
         reasons["whitening"] = "The updates are whitened, because a narrow network has few features to spare."
@@ -111,11 +113,14 @@ def _measured_rate(given: Situation, reasons: dict[str, str]) -> float:
     try:
         lr, reasons["lr"] = given.measured_rate(inputs, given.options.batch_norm or "freeze", _HIGH_RATE)
     except RuntimeError as error:  # some of mmcv's ops run on a GPU alone
-        lr, reasons["lr"] = _LOW_RATE, f"The rate is a cautious one: it cannot be measured ({first_line(error)})."
+        lr, reasons["lr"] = (
+            _LOW_RATE,
+            f"The learning rate is a cautious guess: measuring it failed ({first_line(error)}).",
+        )
     if lr > (highest := configs.student_of(given.base).highest_rate or lr):
-        lr, reasons["lr"] = highest, "The rate is the one at which such a transformer is trained."
+        lr, reasons["lr"] = highest, "The learning rate is the one at which such a transformer is trained."
     if given.has(Lock):
-        lr, reasons["lr"] = rounded(min(3 * lr, _LOCKED_RATE)), f"{reasons['lr']} A new branch stands more."
+        lr, reasons["lr"] = rounded(min(3 * lr, _LOCKED_RATE)), f"{reasons['lr']} A new branch can take a higher one."
     return lr
 
 

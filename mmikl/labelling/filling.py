@@ -58,7 +58,7 @@ class Fill(Method[Any, Any]):
             count, waiting = self.mark(step)
         step.model.train()
         rest = f" It is not yet good enough at {listing(waiting)}." if waiting else ""
-        note(f"After epoch {epoch}, the student made {count} marks where no file has searched.{rest}")
+        note(f"After epoch {epoch}, the student made {count} pseudo-labels on images not searched for them.{rest}")
 
     @abstractmethod
     def mark(self, step: Step[Any]) -> tuple[int, list[str]]:

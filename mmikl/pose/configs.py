@@ -119,7 +119,7 @@ def describe(base: ConfigData, config: ConfigData, labels: LabelSpace) -> list[s
         lines.append("The names show no left/right pairs. If there are some, pass --flip-pairs A:B.")
     refined = config["model"]["step"].get("refined", ())
     if unknown := [name for name in refined if not labels.knows_mirror_of(name)]:
-        lines.append(f"Nothing says what {listing(unknown)} turn into in a mirror. --flip-pairs A:B does.")
+        lines.append(f"It is not known what {listing(unknown)} become in a mirror. Pass --flip-pairs A:B.")
     if trains_flipped(config) and (trained := (*refined, *labels.new)):
         pairs = ", ".join(f"{a}:{b}" for a, b in labels.flip_pairs if a in trained or b in trained) or "none"
         midline = ", ".join(name for name in trained if name not in labels.partners) or "none"
@@ -127,7 +127,7 @@ def describe(base: ConfigData, config: ConfigData, labels: LabelSpace) -> list[s
     tested_flipped = (base["model"].get("test_cfg") or {}).get("flip_test")
     locked = any(is_part(part, Lock) for part in config["model"]["step"]["methods"])
     if labels.old and tested_flipped and not config["model"]["test_cfg"]["flip_test"] and not locked:
-        lines.append("The flip test is switched off with it, which moves the old predictions slightly.")
+        lines.append("So the flip test is switched off too, which moves the old predictions slightly.")
     return lines
 
 

@@ -41,7 +41,7 @@ def _recipe(given: Situation) -> Recipe:
         depth = measures.depth_of(given.network.backbone)
         lr = _HIGH_RATE if depth <= SHALLOW else 5e-4  # the latter is MMPose's own
         schedule = Schedule(epochs, batch_size, lr, lr_multipliers={"head.": head.rate_factors[0]})
-        return Recipe(schedule, given.parts, reasons=dict(lr=f"The rate fits a backbone of {depth} layers."))
+        return Recipe(schedule, given.parts, reasons=dict(lr=f"The learning rate fits a backbone of {depth} layers."))
 
     reasons: dict[str, str] = {}
     inputs, rival = _probe(given), len(given.data.train.images) >= _RIVAL * given.images_behind
@@ -83,8 +83,8 @@ def _parts(given: Situation, rival: bool, reasons: dict[str, str]) -> Sequence[M
         return given.without(Widen, Thaw)
     if rival:
         reasons["parts"] = (
-            f"The backbone trains from the start, because {len(given.data.train.images)} images are many beside the "
-            f"{given.images_behind} that the old model learned from."
+            f"The backbone trains from the start, because {len(given.data.train.images)} images are many compared "
+            f"with the {given.images_behind} that the old model learned from."
         )
         return given.without(Widen, Thaw)
     reasons["parts"] = (
@@ -102,7 +102,9 @@ def _batch_norm(given: Situation, inputs: Tensor, rival: bool, reasons: dict[str
         return "freeze"
     noise = measures.batch_noise(given.network, inputs)
     verb = "updates" if noise <= _MOST_BATCH_NOISE else "keeps"
-    reasons["batch_norm"] = f"BatchNorm {verb} its statistics: a batch's own move the old outputs by {noise:.0%}."
+    reasons["batch_norm"] = (
+        f"BatchNorm {verb} its statistics: using one batch's changes the old outputs by {noise:.0%}."
+    )
     return "update" if verb == "updates" else "freeze"
 
 

@@ -102,8 +102,8 @@ def change_table(measured: Measured, labels: LabelSpace) -> Table:
         rows.append(row)
     header = ["label", "count", "earlier", "now", CHANGE, "interval", "finding", *[BOXES] * counted]
     note = (
-        "Beyond noise, a change is true forgetting or gain. The labels' 95% intervals allow for their number, "
-        f"and each needs {FEWEST_IMAGES} images."
+        "A change whose 95% interval leaves out 0 is true forgetting or gain. The intervals are corrected for the "
+        f"number of labels, and each needs {FEWEST_IMAGES} images."
     )
     return Table(f"{scores.measure} beside the earlier model's", header, rows, summaries, note, hints)
 
@@ -116,7 +116,7 @@ def old_label_tables(measured: Measured, labels: LabelSpace, images: str, brief:
         note += "" if measured.compared else " `mmikl eval --against` measures accuracy."
         tables.append(score_table(f"Old labels on {images}", measured.agreement, labels, note))
     if measured.confidences and not brief:
-        note = "Over what either model is sure of. The counts are of the predictions that reach the threshold."
+        note = "Over the predictions for which either model reaches the threshold. The counts say how often each does."
         tables.append(score_table("Confidence beside the old model's", measured.confidences, labels, note))
     return tables
 

@@ -163,7 +163,7 @@ class _Reading:
                 drops = _some(f"{name!r} by {cell(gate.drops[name])}" for name in gate.failed)
                 yield f"Failed. Worse by {limit}: {drops}."
             else:
-                yield f"Passed. Of {len(gate.drops)} compared, no label is worse by {limit}."
+                yield f"Passed. None of the {len(gate.drops)} labels compared is worse by {limit}."
 
     def learned(self) -> Iterator[str]:
         scores, count = self.scores, self.evidence.images
@@ -227,9 +227,9 @@ class _Reading:
         for reason, names in by_reason.items():
             yield f"{listing(names, _MOST_NAMED)}: {reason}."
         if self.scores.scored(self.uncompared) and not self.measured.agreement and not self.compared:
-            yield f"Whether old {self.evidence.nouns} got worse, which takes the old model too."
+            yield f"Whether old {self.evidence.nouns} got worse. That needs --against."
         if scarce := [name for name in self.scores.values if not self.scores.interval([name])]:
-            yield f"{listing(scarce, _MOST_NAMED)}: too few images for an interval, which takes {FEWEST_IMAGES}."
+            yield f"{listing(scarce, _MOST_NAMED)}: too few images for an interval, which needs {FEWEST_IMAGES}."
 
     def next_command(self) -> tuple[str, list[str]]:
         """Words in capitals stand for files that only the user can name."""
@@ -238,7 +238,7 @@ class _Reading:
         if harmed := failed or self.worse or (self.compared if self.mean_is_worse else []):
             which = ["--refine-all"] if harmed[2 * _MOST_NAMED :] else ["--refine", *harmed]
             advice = "Repeat the step with --method lock, or train" if self.evidence.can_lock else "Train"
-            advice += f" the {nouns} that got worse on labels of theirs, from other images than these:"
+            advice += f" the {nouns} that got worse on their own labels, from other images than these:"
             return advice, ["add", model[0], "OLD_LABELS", "--out", "REFINED", *model[1:], *which]
         has_boxes = any(RECALL in row for row in self.scores.values.values())
         saving = ["--json", "scores.json"]

@@ -1,5 +1,7 @@
 """A planned step in words."""
 
+from collections.abc import Sequence
+
 from mmikl.core.model_dir import MERGED
 from mmikl.step.export import conversion_notes
 from mmikl.step.plan import Plan
@@ -7,15 +9,20 @@ from mmikl.step.plan import Plan
 
 def describe(plan: Plan) -> list[str]:
     """What the step will do, with its labels in the first line."""
-    labels, settings, noun = plan.manifest.labels, plan.record.settings, plan.task.noun
-    what = f"{len(labels.new)} {noun if len(labels.new) == 1 else plan.task.nouns}: {', '.join(labels.new) or 'none'}."
-    refined = plan.data.refined
+    labels, settings, refined = plan.manifest.labels, plan.record.settings, plan.data.refined
+
+    def counted(names: Sequence[str]) -> str:
+        return f"{len(names)} {plan.task.noun if len(names) == 1 else plan.task.nouns}"
+
+    new = f"{len(labels.new)}: {', '.join(labels.new)}" if labels.new else "none"
     return [
-        f"Method {plan.record.method} keeps {len(labels.old)} and adds {what}" if plan.old else f"Learning {what}",
+        f"The model has {counted(labels.old)} and gains {new}. The method is {plan.record.method}."
+        if plan.old
+        else f"Learning {counted(labels.new)}: {', '.join(labels.new)}.",
         *([f"Refining {', '.join(refined)}."] if refined else []),
         f"{settings['images']} training and {settings['validation_images']} validation images; "
-        f"{settings['epochs']} epochs in batches of {settings['batch_size']} at a peak rate of {settings['lr']:g}, "
-        f"on the {'GPU' if plan.device.type == 'cuda' else 'CPU'} in {settings['precision']}.",
+        f"{settings['epochs']} epochs in batches of {settings['batch_size']} at a peak learning rate of "
+        f"{settings['lr']:g}, on the {'GPU' if plan.device.type == 'cuda' else 'CPU'} in {settings['precision']}.",
         *plan.recipe.reasons.values(),
         *plan.manifest.branch_notes,
         *_labelling_notes(plan),

@@ -20,7 +20,7 @@ def plan_labelling(
     """A later step labels the images that have no labels. A first one only trains the labellers that need it."""
     labels, unlabelled, labellers = sources.labels, sources.unlabelled, task.data.labellers
     if old is None and unlabelled:
-        raise InputError("--unlabelled is for `add`: it is an old model that makes such images useful.")
+        raise InputError("--unlabelled is for `add`. Without an old model, such images cannot be used.")
     if old and unlabelled is None:
         if options.labeller or options.labeller_options:
             note("There are no unlabelled images, so no labeller runs. Name their folder with --unlabelled.")

@@ -16,7 +16,7 @@ from mmikl.core.scores import Scores
 from mmikl.tasks.data import Framing
 
 #: The first line of a snippet for a host.
-HOST_IMPORT = "import mmikl  # lets the host import on a current stack"
+HOST_IMPORT = "import mmikl  # first, so that OpenMMLab imports with current PyTorch and NumPy"
 
 
 def image_expression(path: Path, converted: bool) -> str:

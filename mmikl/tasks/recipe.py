@@ -109,10 +109,13 @@ class Situation:
         return replace(recipe, parts=[dict(type=part), *recipe.parts], reasons={**recipe.reasons, "gaps": reason})
 
     def measured_rate(self, inputs: Tensor, batch_norm: str, most: float) -> tuple[float, str]:
-        """The learning rate that the old model stands, up to ``most``, and the reason for it."""
+        """The learning rate that the old model tolerates, up to ``most``, and the reason for it."""
         moved = measures.sensitivity(self.network, inputs, batch_statistics=batch_norm == "update")
         rate = rounded(min(max(_MOVEMENT[batch_norm] / max(moved, 1), _LEAST_RATE), most))
-        return rate, f"The rate fits the old model: an update at 0.0001 moves its features by {moved / 1e4:.0%}."
+        return (
+            rate,
+            f"The learning rate fits the old model: an update at 0.0001 moves its features by {moved / 1e4:.0%}.",
+        )
 
 
 def is_part(part: Mapping[str, Any], kinds: type | tuple[type, ...]) -> bool:

@@ -38,7 +38,7 @@ def test_add_names_its_method_and_keeps_results_apart_from_progress(command, fir
     ]
     result = command("add", first.path, figures.legs, *words)
     assert result.status == 0
-    assert "Method kamp keeps 7 and adds 4 keypoints" in result.err
+    assert "The model has 7 keypoints and gains 4:" in result.err and "The method is kamp." in result.err
     assert "agreement with the previous model, not accuracy" in result.out
     assert "mmengine" not in result.out + result.err
     files = {"config.py", "model.pth", "mmikl.json", "method_state.pth", "report.html"}

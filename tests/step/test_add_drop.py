@@ -107,7 +107,8 @@ def test_discs_become_plain_and_pierced_ones(detector, discs, command, tmp_path)
     train, test, _ = discs
     words = ["--drop", "disc", "--epochs", "4", "--lr", "2e-3", "--device", "cpu", "--precision", "float32"]
     result = command("add", detector.path, train, "--out", tmp_path / "new", *words)
-    assert result.status == 0 and "Starting plain from disc, pierced from disc." in result.err, result.err
+    assert result.status == 0, result.err
+    assert "Starting plain from the weights of disc, pierced from the weights of disc." in result.err
     assert "The old model takes plain for disc (" in result.err and "finds no 'disc'" not in result.err
     before, after = (mmikl.evaluate(model, test).scores.main for model in (detector, tmp_path / "new"))
     assert list(after) == ["triangle", *KINDS] and after["triangle"] > before["triangle"] - 10

@@ -36,7 +36,7 @@ def with_background(logits: Tensor, kept: Sequence[int], count: int, dim: int) -
 
 @METHODS.register_module()
 class HandOver(Method[object, Any]):
-    """Part of each step that drops classes. It goes last in the list.
+    """Passes what the old model knew of dropped classes to those that replace them. It goes last in the list.
 
     The teacher scores the other classes as the whole old model did. An object of a dropped class gets no pseudo-label,
     and is no background in an image that was searched for no new class. A new class whose objects the old model mostly
@@ -89,7 +89,7 @@ class HandOver(Method[object, Any]):
             if old is not None and 2 * count > totals[new]
         }
         if heirs:
-            note(f"Starting {', '.join(f'{new} from {old}' for new, old in heirs.items())}.")
+            note(f"Starting {', '.join(f'{new} from the weights of {old}' for new, old in heirs.items())}.")
             self._inherit(step, whole.state_dict(), heirs)
 
     def _look(self, step: Step[Any], whole: nn.Module) -> tuple[dict[Any, InstanceData], Counter[Any]]:

@@ -81,7 +81,10 @@ class Rehearse(Method):
             clear = photos.unlike(*(photos.impressions(step.model, step.teacher, each) for each in (own, read)))
             self._clear = (clear & self.negatives).tolist()
             self._sort(read)
-            note(f"{sum(self._clear)} of the {len(read)} photos are too unlike the step's to show a new object.")
+            note(
+                f"{sum(self._clear)} of the {len(read)} unlabelled photos are unlike the labelled ones, "
+                "and count as having no new object."
+            )
         if self.dreams and not any(self._pools):  # under Lock, photos that may show a new object are of no use
             self._dream_if_needed(step)
         elif step.refined and any(self._pools):

@@ -96,7 +96,7 @@ def _ready(job: Labelling, scene: Scene, old: Model | None) -> tuple[list[Labell
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(job.seed)
             if name in kept:
-                note(f"{name} is taken as the old model keeps it.")
+                note(f"{name} is reused from the old model, and not trained again.")
                 labeller.load_state_dict(kept[name])
             else:
                 labeller.learn(scene)
