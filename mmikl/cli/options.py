@@ -84,7 +84,8 @@ def step_options(
         str | None,
         Option(
             metavar="NAME",
-            help="How to protect the old labels: keep (the default), lock, or another that `mmikl info` lists.",
+            help="How to protect old labels: keep (the default), lock, or another that `mmikl info` lists. "
+            "A first model usually needs none.",
         ),
     ] = None,
     method_options: Annotated[
