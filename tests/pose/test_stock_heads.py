@@ -91,9 +91,13 @@ def old_part(outputs, count):
 
 
 def with_lively_head(checkpoint):
-    """The hosts initialise a head so that its outputs are all but zero, and any two heads would pass for equal."""
+    """The hosts initialise a head so that its outputs are all but zero, and any two heads would pass for equal.
+
+    So is CSPNeXt. With no features, the flip test would give a point and its mirror image exactly the same score.
+    """
     for key, tensor in checkpoint["state_dict"].items():
-        if key.startswith("head.") and key.endswith("weight") and tensor.dim() > 1 and "flow_model" not in key:
+        faint = key.startswith(("head.", "backbone.stem.", "backbone.stage"))
+        if faint and key.endswith("weight") and tensor.dim() > 1 and "flow_model" not in key:
             torch.nn.init.kaiming_normal_(tensor)
 
 
