@@ -187,7 +187,7 @@ def test_our_losses_add_up_to_the_stock_ones(step):
     torch.manual_seed(0)
     with pytest.MonkeyPatch.context() as patch:  # the stock loss would ask for masks
         if getattr(model, "with_mask", False):
-            patch.setattr(model.roi_head, "mask_head", None)
+            patch.setattr(type(model.roi_head), "with_mask", False)
         theirs = kind.loss(model, batch.inputs, batch.samples)
     assert ours.item() == pytest.approx(model.parse_losses(theirs)[0].item(), rel=1e-3)
 
