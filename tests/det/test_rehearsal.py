@@ -73,7 +73,7 @@ def test_nothing_is_absent_from_images_that_show_the_old_classes_and_a_new_one_m
         for shift in (-50, 60):
             step.model.roi_head.bbox_head.fc_cls.bias.data[2] += shift
             step.model.roi_head.bbox_head.fc_cls.bias.data[3] = -50
-            losses.append(absent_class_imitation(step, features, teacher, [0, 1]).item())
+            losses.append(absent_class_imitation(step, features, teacher.head, [0, 1]).item())
     assert losses[0] < 1e-4 and losses[1] > 0.1
 
 

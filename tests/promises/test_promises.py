@@ -12,7 +12,8 @@ import pytest
 
 import mmikl
 from mmikl.core.model_dir import FORMAT, Manifest
-from mmikl.report.tables import history_table, step_tables
+from mmikl.report.score_tables import step_tables
+from mmikl.report.tables import history_table
 
 HERE = Path(__file__).parent
 TASKS = {1: ("pose", "det", "cgcrl"), 2: ("pose", "det")}
