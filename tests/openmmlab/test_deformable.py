@@ -66,6 +66,13 @@ def test_the_weight_gets_its_gradient_where_nothing_else_needs_one(ops):
     assert_same_values_and_gradients(ops.deform_conv2d(maps, offset, weight, 1, 1, 1, 2, 2), theirs, [weight])
 
 
+def test_an_offset_that_is_not_a_number_gives_such_an_output_and_does_not_end_the_process(ops):
+    offset = torch.zeros(1, 18, 1, 2)
+    offset[0, 5, 0, 1] = torch.nan
+    result = ops.deform_conv2d(torch.ones(1, 1, 3, 4), offset, torch.ones(1, 1, 3, 3))
+    assert result[0, 0, 0, 0] == 9 and result[0, 0, 0, 1].isnan()
+
+
 def test_deformable_attention_as_a_gpu_would_call_it(ops):
     """One query reads the first cell of a 1x2 map, and the point midway between both."""
     from mmcv.ops.multi_scale_deform_attn import MultiScaleDeformableAttnFunction

@@ -18,9 +18,15 @@ def _gradients(function: Callable[..., Tensor], upstream: Tensor, *inputs: Tenso
         return torch.autograd.grad(function(*leaves), leaves, upstream.float())
 
 
+def _convolved(maps: Tensor, offset: Tensor, weight: Tensor, *options: Any) -> Tensor:
+    """torchvision would end the process at an offset that is not a number, as those of a diverged step are."""
+    result = deform_conv2d(maps, offset.nan_to_num(), weight, None, *options)
+    return result.masked_fill(offset.isnan().any(1, keepdim=True), torch.nan)
+
+
 def _plain(sizes: dict[str, Any]) -> Callable[..., Tensor]:
     stride, padding, dilation = ((sizes[f"{name}H"], sizes[f"{name}W"]) for name in ("d", "pad", "dilation"))
-    return lambda maps, offset, weight: deform_conv2d(maps, offset, weight, None, stride, padding, dilation)
+    return lambda maps, offset, weight: _convolved(maps, offset, weight, stride, padding, dilation)
 
 
 def deform_conv_forward(maps: Tensor, weight: Tensor, offset: Tensor, output: Tensor, *_: Tensor, **sizes: Any) -> None:
@@ -58,7 +64,7 @@ def _modulated(sizes: dict[str, Any], size: Sequence[int]) -> Callable[..., Tens
         return maps.flatten(1)[:, : maps.shape[1] * math.prod(size)].unflatten(1, (maps.shape[1], *size))
 
     def convolve(maps: Tensor, weight: Tensor, offset: Tensor, mask: Tensor) -> Tensor:
-        return deform_conv2d(maps, as_read(offset), weight, None, stride, padding, dilation, as_read(mask))
+        return _convolved(maps, as_read(offset), weight, stride, padding, dilation, as_read(mask))
 
     return convolve
 
