@@ -82,6 +82,8 @@ def random_weights(network: nn.Module) -> dict[str, Tensor]:
             row = weight[0].contiguous()
             numbers = torch.randn(len(weight) + row.numel()) / math.sqrt(2 * row.numel())
             state[key] = numbers.as_strided(weight.shape, (1, *row.stride()))
+    for key in (key for key in state if key.endswith("weight_gamma")):  # the scale of a standardised weight
+        state[key] /= math.sqrt(2 * state[key.removesuffix("_gamma")][0].numel())
     return state
 
 
@@ -102,8 +104,8 @@ def one_pass(plan: Plan) -> None:
     set_up(plan)
     with host_scope(plan.task.architecture.scope, plan.device):
         student: Any = build_network(plan.config["model"], "The step")
-        for weight in student.parameters():
-            if weight.dim() > 1:
+        for key, weight in student.named_parameters():
+            if key.endswith("weight") and weight.dim() > 1:  # nothing else has initialised the new rows
                 weight.data.zero_()
         step = student.step
         student.take_over(step.teacher)

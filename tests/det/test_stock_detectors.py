@@ -17,7 +17,7 @@ import mmikl
 from mmikl.core.config_text import config_text, read_config
 from mmikl.core.model_dir import work_dir
 from mmikl.det.branched import own_branch
-from mmikl.det.configs import resized
+from mmikl.det.configs import check_config, resized
 from mmikl.det.detectors import IncrementalDetector
 from mmikl.det.distances import by_place, feature_distance
 from mmikl.det.passes import box_head_outputs, box_head_stages, query_pass
@@ -321,6 +321,20 @@ def test_images_with_fewer_places_than_queries_are_refused_and_no_collage_is_tha
     with pytest.raises(mmikl.InputError, match=r"picks 100 queries.*at least 70"):
         mmikl.add(labels=lessons[0], out=tmp_path / "new", input_size=64, **files)
     taught(lessons[0], tmp_path / "new", method_options={"Rehearse.share": 0.1}, **files)
+
+
+def test_images_that_are_too_small_for_the_backbone_are_refused(lessons, tmp_path):
+    """Its last stage mirrors two cells at each edge, so it needs three: 96 pixels."""
+    switchable = dict(sac=dict(type="SAC"), stage_with_sac=(False, False, False, True), conv_cfg=dict(type="ConvAWS"))
+    backbone = dict(type="DetectoRS_ResNet", depth=50, **switchable)
+    config = stock_config("FasterRCNN", side=64, backbone=backbone, neck=dict(in_channels=[32, 64, 128, 256]))
+    with pytest.raises(mmikl.InputError, match=r"run out of cells.*64x64.*at least 128"):
+        mmikl.add(labels=lessons[0], out=tmp_path / "new", **saved(tmp_path, config))
+
+
+def test_a_config_that_loads_from_a_remote_store_is_refused():
+    with pytest.raises(mmikl.InputError, match=r"from a petrel store.*Remove backend_args"):
+        check_config(read_config("mmdet::dsdl/openimagesv6.py"), "The config")
 
 
 def built(name, labels):

@@ -1,5 +1,6 @@
 """What every student for detection has."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -17,6 +18,7 @@ from mmikl.det.classes import RowLayout, class_parts, row_layouts
 from mmikl.det.searched import searched_for
 from mmikl.errors import InputError
 from mmikl.methods.passes import Batch
+from mmikl.networks.measures import input_channels
 from mmikl.openmmlab.stand_ins.mmcv_ops import refuse_missing_ops
 from mmikl.registry import MODELS, type_name
 from mmikl.step.student import IncrementalModel
@@ -24,6 +26,7 @@ from mmikl.step.student import IncrementalModel
 _PREFIX = "Incremental"
 #: A logit whose probability is nothing beside any other's, and that every loss still takes.
 NO_CHANCE = -50.0
+_SIDE_STEP, _SURELY_ENOUGH = 64, 320
 
 
 def wrong_part(*parts: tuple[Any, Sequence[str]]) -> str | None:
@@ -60,6 +63,17 @@ def summed(losses: Mapping[str, Any]) -> dict[str, Tensor]:
     return totals
 
 
+@torch.no_grad()
+def _has_features(network: Any, side: int) -> bool:
+    """Whether the backbone and the neck take a square image of that side, once it is padded."""
+    blank = torch.zeros(input_channels(network), *[_SIDE_STEP * math.ceil(side / _SIDE_STEP)] * 2)
+    try:
+        network.eval().extract_feat(network.data_preprocessor(dict(inputs=[blank]))["inputs"])
+    except RuntimeError:
+        return False
+    return True
+
+
 class IncrementalDetector(IncrementalModel):
     """The base class of a detector's student. Mixed in ahead of a stock detector, it grows that one's heads.
 
@@ -91,6 +105,13 @@ class IncrementalDetector(IncrementalModel):
     def check_network(cls, network: Any, size: Sequence[int]) -> None:
         """Refuse the stock network, whose images are scaled to fit ``size``, for what its config does not show."""
         refuse_missing_ops(network)
+        if min(size) < _SURELY_ENOUGH and not _has_features(network, min(size)):
+            larger = range(_SIDE_STEP * (min(size) // _SIDE_STEP + 1), _SURELY_ENOUGH + 1, _SIDE_STEP)
+            if least := next((side for side in larger if _has_features(network, side)), None):
+                raise InputError(
+                    f"The model's maps run out of cells in an image that is scaled to fit {size[0]}x{size[1]}. "
+                    f"Pass an --input-size whose sides are at least {least}."
+                )
 
     @classmethod
     def class_heads(cls, model: Mapping[str, Any]) -> list[dict[str, Any]]:
