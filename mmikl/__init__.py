@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from mmikl.api.predict import predict
     from mmikl.api.resume import resume
     from mmikl.api.run_protocol import run_protocol
+    from mmikl.api.sample_data import sample_data
     from mmikl.api.save_predictions import save_predictions
     from mmikl.api.train import train
     from mmikl.core.pixels import read_image
@@ -51,6 +52,7 @@ __all__ = [
     "read_image",
     "resume",
     "run_protocol",
+    "sample_data",
     "save_predictions",
     "train",
 ]

@@ -13,7 +13,6 @@ import pytest
 from children import as_two_ranks
 from filelock import FileLock
 from hypothesis import settings
-from pages import commands
 
 import mmikl
 from mmikl.cli import main
@@ -189,18 +188,20 @@ def command(capsys):
 
 @pytest.fixture
 def follow(command, tmp_path, monkeypatch):
-    """Runs the ``mmikl`` commands of a page as typed, in a folder of ``files``. Those that train get ``brief`` too."""
+    """Runs the ``mmikl`` and ``cd`` commands among ``lines``, beside ``files``. Those that train get ``brief`` too."""
+    monkeypatch.chdir(tmp_path)
 
-    def run(page, files, brief=("--epochs", 1), leaving_out=()):
-        monkeypatch.chdir(tmp_path)
-        for name, source in files.items():
+    def run(lines, files=None, brief=(), statuses=(0,)):
+        for name, source in (files or {}).items():
             (shutil.copytree if source.is_dir() else shutil.copy)(source, name)
         results = []
-        for program, *words in commands(page):
-            if program == "mmikl" and set(words).isdisjoint(leaving_out):
+        for program, *words in lines:
+            if program == "cd":
+                monkeypatch.chdir(*words)
+            elif program == "mmikl":
                 words, target = (words[:-2], words[-1]) if ">" in words else (words, None)
                 results.append(command(*words, *brief if words[0] in ("train", "add", "config") else ()))
-                assert results[-1].status == 0, (words, results[-1].err)
+                assert results[-1].status in statuses, (words, results[-1].out, results[-1].err)
                 if target:
                     Path(target).write_text(results[-1].out)
         return results

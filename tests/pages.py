@@ -8,8 +8,13 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def commands(page):
-    """The words of each line in a page's shell blocks."""
-    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.M | re.S)
-    lines = (shlex.split(line, comments=True) for block in blocks for line in block.replace("\\\n", "").splitlines())
+def commands(page, until=None):
+    """The words of each line in a page's shell blocks, or in those above the heading ``until``."""
+    text = (ROOT / page).read_text(encoding="utf-8")
+    blocks = re.findall(r"^```sh\n(.*?)^```", text[: text.index(f"# {until}\n")] if until else text, re.M | re.S)
+    return shell_lines("".join(blocks))
+
+
+def shell_lines(script):
+    lines = (shlex.split(line, comments=True) for line in script.replace("\\\n", "").splitlines())
     return [words for words in lines if words]

@@ -19,6 +19,7 @@ from mmikl.cli import (
     merge,
     pick,
     predict,
+    sample_data,
     train,
 )
 from mmikl.cli.exits import reporting_errors
@@ -36,6 +37,7 @@ app = typer.Typer(
 )
 for _name, _module in dict(
     demo=demo,
+    sample_data=sample_data,
     train=train,
     add=add,
     edit=edit,
@@ -50,7 +52,8 @@ for _name, _module in dict(
     export=export,
     info=info,
 ).items():
-    app.command(_name, cls=GroupedCommand if _module in (train, add, merge, check, config) else Command)(_module.run)
+    _grouped = _module in (train, add, merge, check, config)
+    app.command(_name.replace("_", "-"), cls=GroupedCommand if _grouped else Command)(_module.run)
 
 
 def _print_version(asked: bool) -> None:

@@ -19,6 +19,7 @@ from mmikl.det.recipe import recipe, unused_parts
 from mmikl.det.stock import stock_manifest
 from mmikl.det.subjects import subject_boxes
 from mmikl.det.survey import survey
+from mmikl.det.workers import sample_workers
 from mmikl.errors import InputError
 from mmikl.methods.student import Ability
 from mmikl.registry import TASKS
@@ -91,6 +92,7 @@ def detection() -> Task:
         demo=_demo,
         predictor=BoxPredictor,
         editing=EDITING,
+        sample_data=dict(shapes=shapes.sample_shapes, workers=sample_workers),
     )
 
 

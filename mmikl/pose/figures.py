@@ -1,4 +1,4 @@
-"""Draws articulated figures with known joints: the demo's data."""
+"""Draws articulated figures with known joints: the data of the demo and of a tutorial."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 
 from mmikl.annotations.records import ImageRecord, Instance, Labels, Point
 from mmikl.formats.coco import to_coco
+from mmikl.tasks.scenes import Scene, numbered, write_scenes
 
 UPPER_BODY = ("head", "neck", "left_elbow", "right_elbow", "left_hand", "right_hand", "pelvis")
 LEGS = ("left_knee", "right_knee", "left_foot", "right_foot")
@@ -29,6 +30,7 @@ _BONES = (
         for joint, parent, length, (low, high) in _LIMBS
     ),
 )
+_SKELETON = tuple((parent, joint) for joint, parent, _, _ in _BONES)
 
 
 def _pose(rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -57,16 +59,33 @@ def _picture(joints: dict[str, np.ndarray], rng: np.random.Generator) -> np.ndar
     return canvas
 
 
+def _figure(rng: np.random.Generator, keypoints: tuple[str, ...] = UPPER_BODY + LEGS) -> Scene:
+    joints = _pose(rng)
+    figure = Instance("figure", points={joint: Point(*joints[joint].round(2).tolist()) for joint in keypoints})
+    return Scene(_picture(joints, rng), (figure,))
+
+
 def write_figures(path: Path, count: int, keypoints: tuple[str, ...], seed: int) -> Path:
     """Draw ``count`` figures into ``images/`` beside the COCO file ``path``, which labels only ``keypoints``."""
     rng = np.random.default_rng(seed)
     (path.parent / "images").mkdir(parents=True, exist_ok=True)
     images = []
     for index in range(count):
-        joints, name = _pose(rng), f"images/{path.stem}-{index:03}.png"
-        cv2.imencode(".png", _picture(joints, rng))[1].tofile(path.parent / name)
-        figure = Instance("figure", points={joint: Point(*joints[joint].round(2).tolist()) for joint in keypoints})
-        images.append(ImageRecord(name, path.parent / name, (_SIZE, _SIZE), instances=(figure,)))
-    skeleton = tuple((parent, joint) for joint, parent, _, _ in _BONES)
-    path.write_text(json.dumps(to_coco(Labels(str(path), tuple(images), ("figure",), keypoints, skeleton))))
+        (pixels, instances), name = _figure(rng, keypoints), f"images/{path.stem}-{index:03}.png"
+        cv2.imencode(".png", pixels)[1].tofile(path.parent / name)
+        images.append(ImageRecord(name, path.parent / name, (_SIZE, _SIZE), instances=instances))
+    path.write_text(json.dumps(to_coco(Labels(str(path), tuple(images), ("figure",), keypoints, _SKELETON))))
     return path
+
+
+def sample_figures(folder: Path) -> dict[str, str]:
+    rng = np.random.default_rng(0)
+    files = {"upper-body.json": (200, UPPER_BODY), "legs.json": (100, LEGS), "test.json": (40, UPPER_BODY + LEGS)}
+    for name, (count, keypoints) in files.items():
+        scenes = numbered(Path(name).stem, (_figure(rng) for _ in range(count)))
+        write_scenes(folder / name, scenes, Labels(name, (), ("figure",), keypoints, _SKELETON))
+    return {
+        "upper-body.json": "200 figures with 7 keypoints, from head to pelvis",
+        "legs.json": "100 other figures with only knees and feet",
+        "test.json": "40 more with all 11 keypoints",
+    }

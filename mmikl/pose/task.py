@@ -16,6 +16,7 @@ from mmikl.pose.inference import KeypointPredictor, predict_keypoints
 from mmikl.pose.instances import regions, traits, usable_instances
 from mmikl.pose.lowshot.chain import chosen_labellers, run_labellers
 from mmikl.pose.onnx_export import to_onnx
+from mmikl.pose.pigs import sample_pigs
 from mmikl.pose.recipe import recipe
 from mmikl.pose.recognition import check_recognition
 from mmikl.pose.stock import stock_manifest
@@ -85,6 +86,7 @@ def keypoints() -> Task:
         demo=_demo,
         predictor=KeypointPredictor,
         editing=EDITING,
+        sample_data=dict(figures=figures.sample_figures, pigs=sample_pigs),
     )
 
 

@@ -21,6 +21,7 @@ from mmikl.tasks.data import DataPart, Framing
 from mmikl.tasks.editing import EditingPart
 from mmikl.tasks.evaluation import EvaluationPart
 from mmikl.tasks.prediction import Predictor
+from mmikl.tasks.scenes import SampleData
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Task:
     #: Draws a small data set into a folder.
     demo: Callable[[Path], Demo] | None = None
     editing: EditingPart = field(kw_only=True)
+    #: The data sets of its tutorials, by name.
+    sample_data: Mapping[str, SampleData] = field(default_factory=dict, kw_only=True)
 
 
 def all_tasks() -> dict[str, Task]:

@@ -15,7 +15,7 @@ import onnxruntime
 import pytest
 import torch
 from mmengine.structures import InstanceData
-from pages import ROOT
+from pages import ROOT, commands
 
 import mmikl
 from mmikl.core.config_text import config_text, read_config, with_overrides
@@ -159,7 +159,7 @@ def test_a_branch_of_which_no_box_was_compared_is_named(tmp_path):
 def test_the_manuals_lines_run_the_file_without_mmikl(detector, shapes, follow, tmp_path):
     large = cv2.resize(cv2.imread(str(shapes.folder / "images/test-000.png")), (333, 301))
     cv2.imwrite(str(tmp_path / "large.jpg"), large)
-    (exported,) = follow("docs/onnx.md", {"v2": detector.path, "photo.jpg": tmp_path / "large.jpg"})
+    (exported,) = follow(commands("docs/onnx.md"), {"v2": detector.path, "photo.jpg": tmp_path / "large.jpg"})
     assert re.search(r"agrees with PyTorch within \S+, on \d+ boxes", exported.out)
     (lines,) = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/onnx.md").read_text(encoding="utf-8"), re.M | re.S)
     barred = "import sys; sys.modules.update(mmikl=None, torch=None, mmdet=None)\n"

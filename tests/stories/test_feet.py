@@ -7,12 +7,19 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+from pages import shell_lines
 
 import mmikl
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels, Point
 from mmikl.formats.coco import to_coco
 from mmikl.openmmlab.scope import host_scope
 
+STORY = """
+mmikl check body17.py feet.xml --weights body17.pth --images frames/ --detector people/ --out samples/
+mmikl add body17.py feet.xml --weights body17.pth --images frames/ --detector people/ --out body23/
+mmikl predict body23/ run.mp4 --detector people/ --out seen/
+mmikl export body23/ --onnx
+"""
 SIDE = 192
 FEET = ("left_foot", "right_foot")
 
@@ -71,10 +78,10 @@ def with_boxes(scene, tmp_path, margin):
     return tmp_path / "feet.json"
 
 
-def test_the_tutorial(scene, follow, command, tmp_path):
+def test_the_story(scene, follow, command, tmp_path):
     files = {name: scene.folder / name for name in ("feet.xml", "frames", "people", "run.mp4")}
     files |= {"body17.py": scene.body[0], "body17.pth": scene.body[2]}
-    checked, added, *_ = follow("docs/tutorials/feet.md", files, ["--epochs", 2])
+    checked, added, *_ = follow(shell_lines(STORY), files, ["--epochs", 2])
     assert "7 kept, 2 new" in checked.out and "left_foot:right_foot" in checked.out
     assert (tmp_path / "samples/samples.png").stat().st_size > 10_000
 

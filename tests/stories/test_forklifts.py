@@ -4,12 +4,21 @@ import json
 import shutil
 import textwrap
 
+from pages import shell_lines
+
 import mmikl
 from mmikl.core.model_dir import Manifest
 from mmikl.openmmlab.scope import host_scope
 
+STORY = """
+mmikl add frcnn.py forklift.json --weights frcnn.pth --images photos/ --out v2/
+mmikl eval v2/ old_val.json --images val/
+mmikl eval v2/ old_val.json --images val/ --against frcnn.py --against-weights frcnn.pth
+mmikl add v2/ pallet/ --out v3/
+"""
 
-def test_the_tutorial(detector, shapes, follow, command, tmp_path):
+
+def test_the_story(detector, shapes, follow, command, tmp_path):
     coco, folder = json.loads(shapes.new.read_text()), tmp_path / "pallet"
     forklifts = [each for each in coco["annotations"] if each["category_id"] == 1]
     (tmp_path / "forklift.json").write_text(
@@ -25,7 +34,7 @@ def test_the_tutorial(detector, shapes, follow, command, tmp_path):
         (folder / f"labels/{image['id']}.txt").write_text("".join(f"0 {' '.join(map(str, row))}\n" for row in rows))
     files = {"frcnn.py": detector.path / "config.py", "frcnn.pth": detector.path / "model.pth"}
     files |= {"photos": shapes.folder, "val": shapes.folder, "old_val.json": shapes.test}
-    added, scored, compared, grown = follow("docs/tutorials/forklifts.md", files, leaving_out=["--resume"])
+    added, scored, compared, grown = follow(shell_lines(STORY), files, ["--epochs", 1])
     assert "The old model takes forklift for" in added.err and "confidence after" in added.out
     assert "AP50" in scored.out and "change" in compared.out.lower()
     assert Manifest.read(tmp_path / "v3").labels.steps[1:] == (("forklift",), ("pallet",))
@@ -35,4 +44,4 @@ def test_the_tutorial(detector, shapes, follow, command, tmp_path):
         exec(snippet, names)
     ours = mmikl.predict("v3", snippet.rpartition("inferencer('")[2].partition("'")[0])["annotations"]
     assert ours and [round(each["score"], 4) for each in ours] == [round(s, 4) for s in names["result"]["scores"]]
-    assert "MMDeploy" in command("export", "v3", "--onnx").err
+    assert "agrees with PyTorch" in command("export", "v3", "--onnx", "--image", "pallet/images/1.png").out

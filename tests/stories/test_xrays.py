@@ -7,12 +7,17 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from pages import commands
+from pages import shell_lines
 from standins import write_dicom
 
 import mmikl
 from mmikl.core.model_dir import Manifest
 from mmikl.openmmlab.scope import host_scope
+
+STORY = """
+mmikl add ceph/ new.csv --images xr/ --unlabelled xr/ --out ceph23/
+mmikl config ceph/ new.csv --images xr/ --unlabelled xr/ > add4.py
+"""
 
 
 @pytest.fixture
@@ -35,16 +40,16 @@ def xrays(figures, tmp_path):
     return tmp_path / "new.csv", tmp_path / "röntgen"
 
 
-def test_the_tutorial(first, xrays, follow, root, tmp_path):
+def test_the_story(first, xrays, follow, root, tmp_path):
     labels, images = xrays
     labels.write_text("\n".join(labels.read_text().splitlines()[: 1 + 5 * 4]))
-    page, brief = "docs/tutorials/xrays.md", ["--labeller", "shape", "--epochs", 2]
-    added, _ = follow(page, dict(ceph=first.path, xr=images), brief, leaving_out=["compare"])
+    brief = ["--labeller", "shape", "--epochs", 2]
+    added, _ = follow(shell_lines(STORY), dict(ceph=first.path, xr=images), brief)
     assert "marks the other 7" in added.err and "MRE (mm)" in added.out
     assert mmikl.check(tmp_path / "ceph23.work/model-labelled.json", first).counts["left_knee"] == 12
 
-    _, script, *words = next(words for words in commands(page) if words[0] == "python")
-    subprocess.run([sys.executable, root / script, *words[:-1], "step.epochs=3"], check=True)
+    words = ["add4.py", "--work-dir", "ceph23-longer/", "--cfg-options", "step.epochs=3"]
+    subprocess.run([sys.executable, root / "tools/train.py", *words], check=True)
     assert Manifest.read(tmp_path / "ceph23-longer").history[-1].settings["epochs"] == 3
 
 
