@@ -26,9 +26,10 @@ nav:
       - Overview: index.md
       - Installing: install.md
       - Glossary: glossary.md
-      - "Tutorial: feet": tutorials/feet.md
-      - "Tutorial: forklifts": tutorials/forklifts.md
-      - "Tutorial: X-rays": tutorials/xrays.md
+      - "Tutorial: new keypoints": tutorials/keypoints.md
+      - "Tutorial: new classes": tutorials/boxes.md
+      - "Tutorial: several label files": tutorials/several-files.md
+      - "Tutorial: animals in video": tutorials/animals.md
   - Tasks:
       - Adding labels: adding.md
       - Judging a model: judging.md

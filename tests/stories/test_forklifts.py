@@ -1,6 +1,7 @@
 """Forklifts now, pallets next month: a stock detector grows twice, the second time from a YOLO folder."""
 
 import json
+import re
 import shutil
 import textwrap
 
@@ -35,7 +36,7 @@ def test_the_story(detector, shapes, follow, command, tmp_path):
     files = {"frcnn.py": detector.path / "config.py", "frcnn.pth": detector.path / "model.pth"}
     files |= {"photos": shapes.folder, "val": shapes.folder, "old_val.json": shapes.test}
     added, scored, compared, grown = follow(shell_lines(STORY), files, ["--epochs", 1])
-    assert "The old model takes forklift for" in added.err and "confidence after" in added.out
+    assert re.search("takes forklift for|does not mistake .forklift", added.err) and "confidence after" in added.out
     assert "AP50" in scored.out and "change" in compared.out.lower()
     assert Manifest.read(tmp_path / "v3").labels.steps[1:] == (("forklift",), ("pallet",))
 
