@@ -22,7 +22,7 @@ def test_negatives_alone_train_a_false_alarm_away(detector, shapes, tmp_path):
     showing = {k: {each["image_id"] for each in coco["annotations"] if each["category_id"] == k} for k in (1, 3)}
     images = [tmp_path / image["file_name"] for image in coco["images"] if image["id"] in showing[3] - showing[1]]
     negatives = write_negatives(tmp_path / "negatives.json", images)
-    options = dict(refine=["disc"], epochs=3, device="cpu", precision="float32", method_options={"Rehearse.dreams": 12})
+    options = dict(refine=["disc"], device="cpu", precision="float32", method_options={"Rehearse.dreams": 12})
     refined = mmikl.add(detector, negatives, tmp_path / "new", **options)
 
     def alarms(model):

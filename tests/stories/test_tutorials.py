@@ -1,7 +1,7 @@
 """The tutorials run as typed, and their models learn what the pages say.
 
-Training rounds differently on each kind of processor, which acts like another seed. So the bounds lie well outside
-what several seeds gave in float32 and in bfloat16.
+Training rounds differently on each kind of processor, which acts like another seed. So the bounds are wide, and ask
+only what separates a model that has learned from one that has not.
 """
 
 import csv

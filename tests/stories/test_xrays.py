@@ -55,7 +55,8 @@ def test_the_story(first, xrays, follow, root, tmp_path):
 
 def test_dicom_images_train_predict_and_reach_the_host(first, figures, xrays, tmp_path):
     labels, images = xrays
-    grown = mmikl.add(first, labels, tmp_path / "new", images=images, epochs=2, device="cpu")
+    # Long enough for real peaks. On a flat heatmap, MMPose's sub-pixel step turns rounding into whole pixels.
+    grown = mmikl.add(first, labels, tmp_path / "new", images=images, epochs=10, device="cpu")
     assert grown.manifest.history[-1].scores.measure == "MRE (mm)"
     assert "MONOCHROME1 is inverted" in (grown.path / "config.py").read_text()
 
