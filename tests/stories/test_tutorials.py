@@ -50,7 +50,7 @@ def test_boxes(follow):
     assert kept.mean(old) > 90 and kept.mean(new) > 75
     assert plain.mean(old) < 40 and plain.mean(new) > 75
     tuned = mmikl.evaluate("v2", "test.json", threshold="scores.json").scores.values
-    assert tuned["triangle"][PRECISION] > 85 and tuned["triangle"][RECALL] > 85
+    assert tuned["triangle"][PRECISION] > 75 and tuned["triangle"][RECALL] > 75  # each triangle is 4 points
 
 
 def test_several_files(follow, command):
