@@ -52,7 +52,7 @@ def edit(
         with model_dir.publishing(path, overwrite) as staged:
             edited = write_edited(old, change, staged)
             manifest, nouns = edited.manifest, task_of(old).nouns
-            exact = [f"The {nouns} that are left are predicted exactly as before."]
+            exact = [f"The new model's {nouns} are predicted exactly as before."]
             check = "To measure the change, run `mmikl eval` on both models."
             summary = [change.describe(), *([*edited.caveats, check] if edited.caveats else exact)]
             summary += manifest.branch_notes

@@ -58,7 +58,7 @@ def history_table(manifest: Manifest) -> Table:
         settings = [str(record.settings.get(key, "-")) for key in ("images", "epochs")]
         rows.append([str(index), record.method, *settings, score, ", ".join(names)])
     header = ("step", "method", "images", "epochs", "score when learned", "labels")
-    return Table(f"A {manifest.task} model with {len(manifest.labels.names)} labels", header, rows)
+    return Table(f"A model with {len(manifest.labels.names)} labels, for the task {manifest.task!r}", header, rows)
 
 
 def transfer_table(title: str, matrix: ScoreMatrix) -> Table:
