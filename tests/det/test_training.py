@@ -155,6 +155,7 @@ def test_an_image_that_boxes_an_old_class_gets_no_more_of_it(det_runner):
     with det_runner([]) as runner:
         batch = next(runner.model.step.batches())
     batch.samples[0].gt_instances = boxes([[0, 0, 100, 100]], [0])
+    batch.samples[0].set_metainfo(dict(searched=[True, False, True, True]))  # as the file of those boxes would say
     found = boxes([[0, 0, 100, 65], [100, 100, 120, 120]], [0, 1], scores=torch.tensor([0.9, 0.9]))
     teacher = SimpleNamespace(head=SimpleNamespace(detections=[found]))
     (result,) = Pseudo().targets(Batch(batch.inputs[:1], batch.samples[:1]), lambda: teacher).samples

@@ -6,11 +6,14 @@ import math
 import numpy as np
 import pytest
 import torch
+from mmdet.structures.bbox import bbox_project
 from mmengine.config import Config
+from torchvision.ops import box_iou
 
 import mmikl
 from mmikl.core.model_dir import work_dir
 from mmikl.det.shapes import OLD_SHAPES, write_shapes
+from mmikl.formats.reading import read_labels
 from mmikl.labelling.filling import score_for_precision, score_for_recall
 from mmikl.pose.figures import LEGS, UPPER_BODY, write_figures
 from mmikl.step.train import running
@@ -73,13 +76,17 @@ def test_the_student_boxes_a_new_class_on_the_old_images(detector, shapes, tmp_p
         return {each.img_id: each for each in samples if each.img_id < 16}
 
     filled = marks_of(site, relabelled)
-    truth = json.loads(write_shapes(old, 16, (*OLD_SHAPES, "cross"), 0).read_text())
-    right = [
-        sorted(sample.gt_instances.labels.tolist())
-        == sorted(each["category_id"] - 1 for each in truth["annotations"] if each["image_id"] == key + 1)
-        for key, sample in filled.items()
-    ]
-    assert np.mean(right) > 0.6 and all(sample.searched.all() for sample in filled.values())
+    truth = read_labels(write_shapes(old, 16, ("cross",), 0)).images
+    right, kept = [], []
+    for key, sample in filled.items():
+        crosses = torch.tensor([each.box.corners for each in truth[key].instances]).reshape(-1, 4).float()
+        crosses = bbox_project(crosses, sample.homography_matrix)
+        sure = sample.gt_instances.bboxes[sample.gt_instances.labels == 2]
+        right += (box_iou(sure, crosses) > 0.5).any(1).tolist()
+        kept += (box_iou(crosses, torch.cat([sure, sample.ignored_instances.bboxes])) > 0.5).any(1).tolist()
+    assert all(sample.searched.all() for sample in filled.values())
+    assert len(right) > len(kept) / 3 and np.mean(right) > 0.8
+    assert np.mean(kept) > 0.7  # the others are trained as background
 
 
 @pytest.mark.slow
@@ -97,4 +104,4 @@ def test_the_student_marks_new_keypoints_on_the_old_images(first, figures, tmp_p
     marked, placed = (np.concatenate([info[key] for info in infos]) for key in ("keypoints_visible", "keypoints"))
     errors, new = np.linalg.norm(placed - true, axis=2), np.arange(true.shape[1]) >= len(UPPER_BODY)
     assert errors[:, ~new].max() < 1e-3 and marked[:, new].sum() >= 8
-    assert np.median(errors[:, new][marked[:, new] > 0]) < 3
+    assert np.median(errors[:, new][marked[:, new] > 0]) < 0.05 * 192  # what counts as right; a heatmap cell is 12
