@@ -11,7 +11,7 @@ from typing import Literal
 
 from mmikl.core.bootstrap import FEWEST_IMAGES
 from mmikl.core.confidences import shifted_labels
-from mmikl.core.scores import CHANGE, RECALL, SURE_AFTER, SURE_BEFORE, Scores
+from mmikl.core.scores import BOXES, CHANGE, PRECISION, RECALL, SURE_AFTER, SURE_BEFORE, Scores
 from mmikl.errors import listing
 from mmikl.report.evidence import Evidence
 from mmikl.report.tables import cell, span
@@ -60,6 +60,7 @@ def verdict_on(evidence: Evidence) -> Verdict:
         "Got worse": reading.got_worse(),
         "Got better": reading.got_better(),
         "Old labels": reading.old_labels(),
+        "False alarms": reading.false_alarms(),
         "Confidence": reading.confidence(),
         "Not measured": reading.not_measured(),
     }
@@ -103,6 +104,8 @@ class _Reading:
         self.weak = [name for name in self.new if _percent(scores, name) < _HARDLY_LEARNED]
         able = (name for name in self.new if name not in self.weak)
         self.timid = [name for name in able if scores.values[name].get(RECALL, 100) < _percent(scores, name) / 2]
+        boxing = (name for name, row in scores.values.items() if row.get(BOXES, 0) >= _FEWEST_TO_DISAGREE)
+        self.eager = [name for name in boxing if scores.values[name][PRECISION] < _percent(scores, name) / 2]
 
         self.compared = sorted(measured.compared, key=lambda name: -measured.drop([name]))
         certain = [name for name in self.compared if measured.is_beyond_noise([name])]
@@ -134,6 +137,7 @@ class _Reading:
             (unsure, "unsure", "There are too few images to tell whether the model can be used."),
             (self.lower, "unsure", f"Some old {nouns} score worse, and these images cannot tell that from noise."),
             (self.timid, "unsure", f"Some {nouns} need a lower threshold to be of use."),
+            (self.eager, "unsure", f"Some {nouns} raise many false alarms at the working threshold."),
             (self.uncompared and not self.compared, "unsure", f"Whether the old {nouns} got worse is not known yet."),
             (self.evidence.unscored, "good", f"Nothing speaks against the model, but some {nouns} were not measured."),
             (True, "good", "Nothing that was measured speaks against the model."),
@@ -205,6 +209,11 @@ class _Reading:
             values = self.agreement.main
             yield f"Changed a lot: {_some(f'{name!r} ({cell(values[name])})' for name in self.drifted)}."
 
+    def false_alarms(self) -> Iterator[str]:
+        if self.eager:
+            wrong = _some(f"{name!r} ({100 - self.scores.values[name][PRECISION]:.0f}%)" for name in self.eager)
+            yield f"Most boxes are wrong at the working threshold for {wrong}."
+
     def confidence(self) -> Iterator[str]:
         if not self.shifted or not (scores := self.measured.confidences):
             return
@@ -250,19 +259,11 @@ class _Reading:
         if self.weak:
             advice = "Label more images, starting with those that the model is least sure of:"
             return advice, ["pick", model[0], "IMAGES", *model[1:], "--count", "30", "--out", "to-label"]
-        if (self.shifted or self.timid) and has_boxes:
+        if (self.shifted or self.timid or self.eager) and has_boxes:
             if self.evidence.has_thresholds:
                 advice = "Give each class its best threshold, which `--json scores.json` saves:"
-                return advice, [
-                    "predict",
-                    model[0],
-                    "IMAGES",
-                    *model[1:],
-                    "--threshold",
-                    "scores.json",
-                    "--out",
-                    "seen",
-                ]
+                using = ["--threshold", "scores.json", "--out", "seen"]
+                return advice, ["predict", model[0], "IMAGES", *model[1:], *using]
             advice = "Save each class's best threshold, for `mmikl predict --threshold`:"
             return advice, ["eval", model[0], "LABELS", *model[1:], *saving]
         if self.headline()[0] != "good" or any(name in self.evidence.unscored for name in self.evidence.new):

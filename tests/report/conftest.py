@@ -56,7 +56,7 @@ def pretend(tmp_path, monkeypatch):
         monkeypatch.setattr("mmikl.api.evaluate.task_of", lambda model: task)
         monkeypatch.setattr("mmikl.api.evaluate.open_model", open_model)
         monkeypatch.chdir(tmp_path)
-        (tmp_path / "test.json").write_text(json.dumps(to_coco(truth)))
+        (tmp_path / "test.json").write_text(json.dumps(to_coco(truth.only([*old, *new]))))
         return SimpleNamespace(truth=truth, run=lambda **more: mmikl.evaluate("v2", "test.json", against="v1", **more))
 
     return make

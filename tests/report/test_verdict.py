@@ -86,6 +86,17 @@ def test_a_class_that_was_not_learned_or_needs_a_lower_threshold_is_named(preten
     assert "lower threshold" in verdict.headline and "'fox' (0%)" in verdict.lines["Learned"]
 
 
+def test_a_class_whose_boxes_are_mostly_wrong_is_named_although_its_ap_is_perfect(pretend):
+    def doubtful_foxes(index, name):
+        return ("fox", 0.4) if name == "cone" else (name, 0.9)
+
+    made = pretend(OLD, NEW, perfect, doubtful_foxes, shown=lambda index: [*OLD, *NEW, "cone", "cone", "cone"])
+    result = made.run()
+    assert result.scores.main["fox"] == 100 and result.verdict.tone == "unsure"
+    assert result.verdict.lines["False alarms"] == "Most boxes are wrong at the working threshold for 'fox' (75%)."
+    assert "--threshold scores.json" in next_command(result.verdict)
+
+
 def test_a_label_with_no_example_keeps_its_row_and_is_listed(pretend, command):
     result = pretend(OLD, NEW, perfect, perfect, shown=lambda index: ["cat"]).run(max_drop=0)
     assert result.passed and list(result.unscored) == ["dog", "fox"]
