@@ -13,6 +13,7 @@ import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,8 @@ class Trial:
     kept: str
     lessons: Sequence[Lesson]
     methods: str = "finetune gm-pseudo keep lock"
+    #: The most test images of each set to score on.
+    tested: int | None = None
 
 
 PERSON, COCO = "rtmdet-nano-person", "yolox-nano"
@@ -70,6 +73,7 @@ TRIALS = {
     "person-riders": Trial(PERSON, "voc07", [Lesson("voc07", ["bicycle", "horse", "motorcycle"])]),
     "person-chess": Trial(PERSON, "voc07", [Lesson("chess")]),
     "coco-chess": Trial(COCO, "voc07", [Lesson("chess")], "finetune gm-pseudo keep keep+voc07 keep+lspet lock"),
+    "detr-chess": Trial("detr-r50", "voc07", [Lesson("chess")], "finetune keep lock", tested=200),
     "coco-chess-cells": Trial(COCO, "voc07", [Lesson("chess"), Lesson("bccd")], "keep lock"),
 }
 
@@ -86,7 +90,8 @@ class Course:
         """With absolute paths, and with COCO's names for VOC's classes."""
         folder, training = self.data / data, "train_b" if data == "lspet" else "trainval"
         labels = read_splits(folder, ["test" if tested and not self.validate else training])
-        images = (image for i, image in enumerate(labels.images) if not self.validate or (i % 5 == 0) == tested)
+        part = (image for i, image in enumerate(labels.images) if not self.validate or (i % 5 == 0) == tested)
+        images = islice(part, self.trial.tested if tested else None)
         place = (folder / ("images" if data == "lspet" else "JPEGImages")).resolve()
         labels = replace(
             labels, images=tuple(replace(i, name=str(place / i.name), path=place / i.name) for i in images)
