@@ -2,12 +2,14 @@
 
 import json
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from mmdet.structures.bbox import bbox_project
 from mmengine.config import Config
+from torch.utils.data import DataLoader
 from torchvision.ops import box_iou
 
 import mmikl
@@ -16,6 +18,7 @@ from mmikl.det.shapes import OLD_SHAPES, write_shapes
 from mmikl.formats.reading import read_labels
 from mmikl.labelling.filling import score_for_precision, score_for_recall
 from mmikl.pose.figures import LEGS, UPPER_BODY, write_figures
+from mmikl.pose.methods.fill import FillKeypoints
 from mmikl.step.train import running
 
 QUICK = dict(device="cpu", precision="float32", hold_out=0)
@@ -45,6 +48,25 @@ def test_check_counts_each_label_in_each_file(command, shapes):
 def test_keypoints_and_boxes_together_train_nothing(command, figures, shapes, tmp_path):
     result = command("train", figures.legs, shapes.new, "--out", tmp_path / "new")
     assert result.status == 2 and "has keypoints and" in result.err and not list(tmp_path.iterdir())
+
+
+class FilledSamples(list):
+    filled = ()
+
+    def __getitem__(self, index):
+        return index in self.filled
+
+
+def test_persistent_workers_get_the_points_that_the_student_has_marked():
+    loader = DataLoader(
+        FilledSamples([0, 1]), None, num_workers=1, persistent_workers=True, multiprocessing_context="fork"
+    )
+    method, step = FillKeypoints(), SimpleNamespace(dataloader=loader)
+    method.before_epoch(step, 0, 10)
+    assert list(loader) == [False, False]
+    method.load_state_dict(dict(instances=[1], points=torch.ones(1, 2, 3)))
+    method.before_epoch(step, 1, 10)
+    assert list(loader) == [False, True]
 
 
 def marks_of(model, mark):

@@ -34,7 +34,9 @@ class FillKeypoints(Fill):
     def before_epoch(self, step: Step[Any], epoch: int, epochs: int) -> None:
         super().before_epoch(step, epoch, epochs)
         dataset: Any = step.dataloader.dataset
-        dataset.filled = self._filled
+        if dataset.filled is not self._filled:
+            dataset.filled = self._filled
+            step.dataloader._iterator = None  # persistent workers would go on with their copies of the data set
 
     def mark(self, step: Step[Any]) -> tuple[int, list[str]]:
         dataset: Any = step.dataloader.dataset
