@@ -1,6 +1,7 @@
 """Tells which instances of two label files are one object."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -10,6 +11,8 @@ from mmikl.annotations.records import Box, Instance, Point
 # Formats round to whole pixels, and some count them from 1.
 _SAME_PLACE = 1.01
 _LEAST_AFFINITY = 0.5
+# Points match within an eighth of their extent. With this much, those at the same place always do.
+_LEAST_EXTENT = 12 * _SAME_PLACE
 
 
 def alike(one: Instance | Point, other: Instance | Point) -> bool:
@@ -27,7 +30,7 @@ def _near(one: Sequence[float], other: Sequence[float]) -> bool:
 
 def joined_instance(earlier: Instance, later: Instance) -> Instance:
     """The later one's marks, and whatever only the earlier one has."""
-    box = _drawn_box(later) or _drawn_box(earlier)
+    box = _whole_box(later, earlier) or _whole_box(earlier, later)
     if box is None and (hugging := [each.box.corners for each in (earlier, later) if each.box]):
         points = [*earlier.points.values(), *later.points.values()]
         box = Box.around([*(corners[:2] for corners in hugging), *(corners[2:] for corners in hugging), *points])
@@ -46,32 +49,43 @@ def _drawn_box(instance: Instance) -> Box | None:
     return None if instance.hugs_points else instance.box
 
 
+def _whole_box(instance: Instance, other: Instance) -> Box | None:
+    """Its drawn box, unless that is round a part, such as a face: it is the smaller, and misses the other's points."""
+    box = _drawn_box(instance)
+    if box and other.box and other.points and _share_inside(other, box) < _LEAST_AFFINITY:
+        return box if 2 * math.prod(box[2:]) > math.prod(other.box[2:]) else None
+    return box
+
+
 def partners(old: Sequence[Instance], new: Sequence[Instance], any_category: bool) -> list[int | None]:
-    """For each of ``new``, which of ``old`` is the same subject. One that fits two equally well gets none."""
+    """For each of ``new``, which of ``old`` is the same subject. Where two fit equally well, neither is taken."""
     alone = len(old) == len(new) == 1
-    pairs = []
+    suitors = defaultdict(list)
     for j, later in enumerate(new):
         fits = [_affinity(each, later, alone) if any_category or each.category == later.category else 0 for each in old]
         best = max(fits, default=0)
         if best >= _LEAST_AFFINITY and fits.count(best) == 1:
-            pairs.append((best, fits.index(best), j))
-    taken: dict[int, int] = {}
-    for _, i, j in sorted(pairs, reverse=True):
-        taken.setdefault(i, j)
-    places = {j: i for i, j in taken.items()}
-    return [places.get(j) for j in range(len(new))]
+            suitors[fits.index(best)].append((best, j))
+    places: list[int | None] = [None] * len(new)
+    for i, offers in suitors.items():
+        best, j = max(offers)
+        if sum(fit == best for fit, _ in offers) == 1:
+            places[j] = i
+    return places
 
 
 def _affinity(one: Instance, other: Instance, alone: bool) -> float:
     """From 0 to 1, by the best evidence there is: two boxes, points of one name, or points within a box."""
+    if one.crowd != other.crowd:
+        return 0
     boxes = _drawn_box(one), _drawn_box(other)
     overlap = _overlap(one.box, other.box) if one.box and other.box else 0.0
     if overlap >= _LEAST_AFFINITY or (all(boxes) and not alone):
         return overlap
-    if (shared := one.points.keys() & other.points.keys()) and not alone:
+    if (shared := one.points.keys() & other.points.keys()) and not (alone and one.category == other.category):
         extent = Box.around([*one.points.values(), *other.points.values()])
         gap = fmean(math.dist(one.points[name][:2], other.points[name][:2]) for name in shared)
-        return 1 - 4 * gap / max(*extent[2:], 4 * _SAME_PLACE)
+        return 1 - 4 * gap / max(*extent[2:], _LEAST_EXTENT)
     inside = [_share_inside(each, box) for each, box in zip((other, one), boxes, strict=True) if box and each.points]
     return max(inside, default=float(alone))
 

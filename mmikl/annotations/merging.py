@@ -1,5 +1,6 @@
 """Makes one set of several label files, in which each image knows which labels it was searched for."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -18,8 +19,6 @@ _Conflicts = dict[tuple[int, int], list[str]]
 
 def merged(files: Sequence[Labels]) -> Labels:
     """Each file is complete for the names that it declares. Where two differ about an image, the later one wins."""
-    if len(files) == 1:
-        return replace(files[0], notes=())
     points, boxes = ([file.source for file in files if bool(file.keypoints) == kind] for kind in (True, False))
     if points and boxes:
         raise InputError(
@@ -31,13 +30,19 @@ def merged(files: Sequence[Labels]) -> Labels:
     marked = [set(file.labelled_names) for file in files]
     declared = [_declared(index, files, marked, images, notes) for index in range(len(files))]
     join = _Joiner(files, declared, conflicts)
-    records = tuple(map(join.image, images))
+    records = _named_apart(tuple(map(join.image, images)))
     if shared := sum(len(versions) > 1 for versions in images):
         notes.append(f"{shared} of the {len(images)} images are in more than one label file. Each counts once.")
     for (earlier, later), places in conflicts.items():
         notes.append(
             f"{files[earlier].source} and {files[later].source} differ on {len(places)} marks, in "
             f"{listing(dict.fromkeys(places), 3)}. Those of {files[later].source} are used, since it comes later."
+        )
+    for index, places in join.unmatched.items():
+        notes.append(
+            f"{files[index].source}: {len(places)} instances match none that an earlier file has in the same image, in "
+            f"{listing(dict.fromkeys(places), 3)}. They count as further subjects. If they are not, give each subject "
+            "the same box in both files."
         )
 
     def union(field: str) -> tuple:
@@ -80,6 +85,14 @@ def _same_images(files: Sequence[Labels]) -> list[_Versions]:
     return images
 
 
+def _named_apart(images: tuple[ImageRecord, ...]) -> tuple[ImageRecord, ...]:
+    """If two have one name, all go by their paths. The hold-out tells clips apart by name, and so do the results."""
+    if len({image.name for image in images}) == len(images):
+        return images
+    common = len(os.path.commonprefix([image.path.parent.parts for image in images]))  # noqa: RUF071 - by parts
+    return tuple(replace(image, name="/".join(image.path.parts[common:])) for image in images)
+
+
 def _declared(
     index: int, files: Sequence[Labels], marked: Sequence[set[str]], images: Sequence[_Versions], notes: list[str]
 ) -> frozenset[str]:
@@ -116,6 +129,8 @@ class _Joiner:
         self.files, self.declared, self.conflicts = files, declared, conflicts
         self.titles = [Path(file.source).name for file in files]
         self.one_subject = all(len({each.category for _, each in file.instances()}) == 1 for file in files)
+        #: For a file, the image of each instance that found no partner there, although another lacks one too.
+        self.unmatched = defaultdict[int, list[str]](list)
         self.union = cache(frozenset[str].union)  # so that images share their sets
 
     def image(self, versions: _Versions) -> ImageRecord:
@@ -127,7 +142,9 @@ class _Joiner:
             if not searched:
                 instances, differing = marks, Counter[str]()
             elif self.files[index].keypoints:
-                instances, differing = self._points(instances, marks)
+                instances, differing, unmatched = self._points(instances, marks)
+                if unmatched:
+                    self.unmatched[index] += [image.name] * unmatched
             else:
                 instances, differing = self._boxes(instances, marks, own & self.union(*searched.values()))
             for name, count in differing.items():
@@ -153,13 +170,18 @@ class _Joiner:
         kept = [each for each in old if each.category not in both]
         return kept + result, unmatched | Counter(each.category for each in replaced)
 
-    def _points(self, old: list[Instance], new: list[Instance]) -> tuple[list[Instance], Counter[str]]:
-        result, differing = list(old), Counter[str]()
-        for each, place in zip(new, partners(old, new, self.one_subject), strict=True):
+    def _points(self, old: list[Instance], new: list[Instance]) -> tuple[list[Instance], Counter[str], int]:
+        """Also returns how many more pairs there could have been."""
+        result, differing, places = list(old), Counter[str](), partners(old, new, self.one_subject)
+        for each, place in zip(new, places, strict=True):
             if place is None:
                 result.append(each)
                 continue
             shared = each.points.keys() & old[place].points.keys()
             differing.update(name for name in shared if not alike(old[place].points[name], each.points[name]))
             result[place] = joined_instance(old[place], each)
-        return result, differing
+        single = (
+            [each for place, each in enumerate(old) if place not in places],
+            [each for each, place in zip(new, places, strict=True) if place is None],
+        )
+        return result, differing, min(sum(bool(each.points) and not each.crowd for each in side) for side in single)

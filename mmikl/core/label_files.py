@@ -71,9 +71,11 @@ def as_one(files: Sequence[Labels]) -> Labels:
     if len(subjects) == 1:
         files = [renamed(file, {OBJECT: min(subjects)}) if OBJECT in file.categories else file for file in files]
     with no_garbage_collection():
-        labels = merged(files)
+        labels = with_checked_names(merged(files))
+    told = {text.removeprefix(file.source) for file in files for text in file.notes}
     for text in labels.notes:
-        note(text)
+        if text.removeprefix(labels.source) not in told:
+            note(text)
     return labels
 
 

@@ -1,6 +1,7 @@
 """Several label files as one set."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -107,6 +108,68 @@ def test_lone_instances_are_one_unless_their_boxes_say_otherwise():
     assert count(A, B) == 2
 
 
+def marked_names(labels):
+    return [sorted(each.points) for _, each in labels.instances()]
+
+
+def test_a_single_point_that_two_files_round_differently_counts_once():
+    exact = points("a", (None, dict(tail=(5.6, 5.6))), (None, dict(tail=(30.9, 30.9))))
+    both = merged([exact, points("b", (None, dict(tail=(30, 30))), (None, dict(tail=(5, 5))))])
+    assert [each.points["tail"][:2] for _, each in both.instances()] == [(5, 5), (30, 30)]
+    assert len(both.notes) == 1
+
+
+def test_of_two_points_in_one_box_neither_is_taken_for_its_subject():
+    pig = points("a", (Box(0, 0, 40, 40), dict(snout=(9, 9))))
+    both = merged([pig, points("b", (None, dict(tail=(5, 30))), (None, dict(tail=(30, 30))))])
+    assert marked_names(both) == [["snout"], ["tail"], ["tail"]]
+
+
+def test_a_crowd_joins_no_subject():
+    pig, herd = points("a", (A, dict(snout=(5, 5)))), points("b", (Box(0, 0, 40, 40), dict(tail=(6, 6))))
+    herd = herd.with_instances(replace(each, crowd=True) for _, each in herd.instances())
+    for files in ([pig, herd], [herd, pig]):
+        assert [each.box for _, each in merged(files).instances() if not each.crowd] == [A]
+
+
+def test_a_box_round_a_part_does_not_replace_the_one_round_its_subject():
+    body = points("a", (Box(0, 0, 40, 40), dict(hip=(30, 20), tail=(30, 30))))
+    face = points("b", (A, dict(eye=(5, 5))))
+    assert [merged(files).images[0].instances[0].box for files in ([body, face], [face, body])] == [(0, 0, 40, 40)] * 2
+    closer = points("b", (Box(25, 15, 15, 20), dict(knee=(32, 25))))
+    assert merged([body, closer]).images[0].instances[0].box == (25, 15, 15, 20)
+
+
+def test_lone_subjects_of_two_kinds_are_not_one_if_their_points_lie_apart():
+    def kind(name, x):
+        file = points(name, (None, dict(nose=(x, 5), tail=(x, 35))))
+        return file.with_instances(replace(each, category=name) for _, each in file.instances())
+
+    assert [each.category for _, each in merged([kind("cat", 5), kind("dog", 35)]).instances()] == ["cat", "dog"]
+    assert [each.category for _, each in merged([kind("cat", 5), kind("animal", 6)]).instances()] == ["cat"]
+
+
+def test_instances_that_cannot_be_joined_are_counted_in_a_note():
+    heads = points("a", (None, dict(snout=(5, 5))), (None, dict(snout=(30, 5))))
+    both = merged([heads, points("b", (None, dict(tail=(5, 30))), (None, dict(tail=(30, 30))))])
+    assert marked_names(both) == [["snout"], ["snout"], ["tail"], ["tail"]]
+    assert both.notes[-1].startswith("b: 2 instances match none that an earlier file has in the same image, in 'x'.")
+    one_more = points("b", (None, dict(snout=(5, 5))), (None, dict(snout=(30, 5))), (None, dict(snout=(18, 30))))
+    assert len(merged([heads, one_more]).notes) == 1
+
+
+def test_two_clips_whose_frames_have_the_same_names_are_not_held_out_frame_by_frame():
+    def clip(folder, side):
+        names, marks = (f"frame_{number:02}.png" for number in range(50)), (Instance(folder, A),)
+        frames = (ImageRecord(name, Path("/data", folder, name), (side, side), instances=marks) for name in names)
+        return Labels(folder, tuple(frames), (folder,))
+
+    both = merged([clip("day", 40), clip("night", 60)])
+    held = [(image.path.parent.name, int(image.path.stem[-2:])) for image in hold_out(both, 0.1, 0)[1].images]
+    assert held == [(held[0][0], held[0][1] + step) for step in range(10)]
+    assert [image.name for image in both.images[::50]] == ["day/frame_00.png", "night/frame_00.png"]
+
+
 def test_keypoints_and_boxes_do_not_mix():
     with pytest.raises(InputError, match="'a' has keypoints and 'b' has none"):
         merged([points("a", (A, dict(snout=(5, 5)))), boxes("b", "vest", x=[("vest", B)])])
@@ -138,6 +201,13 @@ def test_images_are_one_by_their_pixels_and_never_by_their_names(team, tmp_path)
     assert found == [("a/one.png", {"helmet"}), ("a/two.png", {"helmet", "vest"}), ("b/one.png", {"vest"})]
     with pytest.raises(InputError, match="given 3 times for 2"):
         open_labels(paths, LabelOptions(images=[tmp_path] * 3))
+
+
+def test_a_name_that_two_files_spell_differently_is_pointed_out(team, tmp_path):
+    paths = [team("a", "hard hat", one=1), team("b", "Hard_hat", two=2)]
+    with collected_notes(quietly=True) as notes:
+        open_labels(paths, LabelOptions(images=[tmp_path / "a", tmp_path / "b"]))
+    assert sum("If they are one, pass --rename 'Hard_hat=hard hat'." in text for text in notes) == 1
 
 
 def test_an_option_can_be_limited_to_one_file(team, tmp_path):
