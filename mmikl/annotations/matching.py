@@ -13,6 +13,8 @@ _SAME_PLACE = 1.01
 _LEAST_AFFINITY = 0.5
 # Points match within an eighth of their extent. With this much, those at the same place always do.
 _LEAST_EXTENT = 12 * _SAME_PLACE
+# How far a subject may reach past a box that only wraps its points, as a share of the longer side.
+_REACH = 0.15
 
 
 def alike(one: Instance | Point, other: Instance | Point) -> bool:
@@ -75,19 +77,31 @@ def partners(old: Sequence[Instance], new: Sequence[Instance], any_category: boo
 
 
 def _affinity(one: Instance, other: Instance, alone: bool) -> float:
-    """From 0 to 1, by the best evidence there is: two boxes, points of one name, or points within a box."""
+    """By the best evidence there is: two boxes, which score above 1, points of one name, or points within a box."""
     if one.crowd != other.crowd:
         return 0
     boxes = _drawn_box(one), _drawn_box(other)
     overlap = _overlap(one.box, other.box) if one.box and other.box else 0.0
-    if overlap >= _LEAST_AFFINITY or (all(boxes) and not alone):
-        return overlap
+    if overlap >= _LEAST_AFFINITY:
+        return 1 + overlap
+    if all(boxes) and not alone:
+        return 0
     if (shared := one.points.keys() & other.points.keys()) and not (alone and one.category == other.category):
         extent = Box.around([*one.points.values(), *other.points.values()])
         gap = fmean(math.dist(one.points[name][:2], other.points[name][:2]) for name in shared)
         return 1 - 4 * gap / max(*extent[2:], _LEAST_EXTENT)
+    if not alone and not any(boxes):
+        boxes = _reach(one), _reach(other)
     inside = [_share_inside(each, box) for each, box in zip((other, one), boxes, strict=True) if box and each.points]
     return max(inside, default=float(alone))
+
+
+def _reach(instance: Instance) -> Box | None:
+    if instance.box is None:
+        return None
+    x, y, width, height = instance.box
+    margin = _REACH * max(width, height)
+    return Box(x - margin, y - margin, width + 2 * margin, height + 2 * margin)
 
 
 def _overlap(one: Box, other: Box) -> float:

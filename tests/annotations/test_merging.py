@@ -125,6 +125,22 @@ def test_of_two_points_in_one_box_neither_is_taken_for_its_subject():
     assert marked_names(both) == [["snout"], ["tail"], ["tail"]]
 
 
+def test_a_point_joins_the_subject_whose_tight_box_it_lies_in_or_just_beside():
+    def pigs(*lefts):
+        return points("a", *((Box(x, 0, 10, 30), dict(snout=(x, 0), hip=(x + 10, 30))) for x in lefts))
+
+    both = merged([pigs(0, 25), points("b", (None, dict(tail=(30, 32))), (None, dict(tail=(5, 28))))])
+    assert [(each.box.x, each.points["tail"].x) for _, each in both.instances()] == [(0, 5), (25, 30)]
+    between = merged([pigs(0, 11), points("b", (None, dict(tail=(12, 28))))])
+    assert marked_names(between) == [["hip", "snout"], ["hip", "snout"], ["tail"]]
+
+
+def test_a_shared_box_outranks_the_points_of_another_subject_in_it():
+    sow, piglet = (Box(0, 0, 40, 40), dict(snout=(1, 1), hip=(39, 39))), (A, dict(snout=(1, 1), hip=(9, 9)))
+    both = merged([points("a", sow, piglet), points("b", (Box(0, 0, 40, 38), dict(tail=(30, 30))))])
+    assert marked_names(both) == [["hip", "snout", "tail"], ["hip", "snout"]]
+
+
 def test_a_crowd_joins_no_subject():
     pig, herd = points("a", (A, dict(snout=(5, 5)))), points("b", (Box(0, 0, 40, 40), dict(tail=(6, 6))))
     herd = herd.with_instances(replace(each, crowd=True) for _, each in herd.instances())
