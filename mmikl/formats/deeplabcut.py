@@ -2,23 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
-from mmikl.annotations.files import VIDEO_SUFFIXES
+from mmikl.annotations.files import VIDEO_SUFFIXES, read_yaml
 from mmikl.annotations.records import ImageRecord, Instance, Labels
 from mmikl.annotations.skeletons import Skeleton
 from mmikl.errors import InputError
 from mmikl.formats.composing.contents import MOST_TRACKS, Part
 from mmikl.formats.composing.export import Export, File, Format
-from mmikl.formats.composing.text import Cell, as_text, csv_row, yaml_text
+from mmikl.formats.composing.text import Cell, as_text, as_typed, csv_row, yaml_text
 from mmikl.formats.parsing.collecting import OBJECT, Collector, Hints
 from mmikl.formats.parsing.tables import Row, Table
 
 _ANIMAL = "animal"
 _SCENE = "single"  # the individual that holds a project's unique body parts
 _SCORER = "mmikl"
+_CONFIG = "config.yaml"
 
 
 def is_deeplabcut(header: list[str]) -> bool:
@@ -53,7 +55,21 @@ def from_deeplabcut(tables: Iterable[Table], source: Path, hints: Hints) -> Labe
             collector.add(name, instances)
         folder = table.path.absolute().parent
         near = folder.parent.parent if folder.parent.name == "labeled-data" else folder
-    return collector.labels(keypoints=keypoints, near=near)
+    labels = collector.labels(keypoints=keypoints, near=near)
+    return _with_links(labels, near / _CONFIG) if near and (near / _CONFIG).is_file() else labels
+
+
+def _with_links(labels: Labels, config: Path) -> Labels:
+    """Those of the project's skeleton. A new project's are placeholders, which name none of its body parts."""
+    try:
+        content = read_yaml(config)
+    except InputError as error:
+        return labels.noting(f"going on without the skeleton's links. {error}")
+    stated = content.get("skeleton") if isinstance(content, dict) else None
+    rows = stated if isinstance(stated, list) else []
+    pairs = ((as_typed(str(row[0])), as_typed(str(row[1]))) for row in rows if isinstance(row, list) and len(row) == 2)
+    links = dict.fromkeys((a, b) for a, b in pairs if a != b and a in labels.keypoints and b in labels.keypoints)
+    return replace(labels, skeleton=tuple(links))
 
 
 def _columns(table: Table, rows: Iterator[Row]) -> tuple[int, dict[str, dict[str, dict[str, int]]]]:
@@ -124,7 +140,7 @@ class _Writer:
                 yield path, self._header(3)
             rows = (self._row(["labeled-data", *each.name.split("/")], each) for each in chain([first], images))
             yield path, rows
-        yield "config.yaml", [yaml_text(self._config(sizes))]
+        yield _CONFIG, [yaml_text(self._config(sizes))]
         export.remark("DeepLabCut opens HDF5 files, so run deeplabcut.convertcsv2h5 on its config.yaml first")
 
     def _header(self, first: int) -> Iterator[str]:

@@ -119,3 +119,12 @@ def test_a_deeplabcut_project_with_several_animals(write, found, tmp_path):
         ("two/0.png", "single", {"door": (9, 10)}),
     ]
     assert labels.near == tmp_path
+
+
+def test_a_deeplabcut_project_has_the_links_of_its_config(write, tmp_path):
+    table = write("labeled-data/xr/CollectedData_me.csv", DEEPLABCUT.replace("sella", "'=no"))
+    config = write("config.yaml", """skeleton:\n- [bodypart1, bodypart2]\n- ["'=no", nasion]\n- [nasion]\n""")
+    assert {read_labels(path).skeleton for path in (tmp_path, config, table)} == {(("=no", "nasion"),)}
+    write("config.yaml", "skeleton: [")
+    labels = read_labels(tmp_path)
+    assert labels.skeleton == () and "without the skeleton's links" in labels.notes[-1]
