@@ -91,7 +91,7 @@ def _run(
     keep: Callable[[ImageRecord], None] | None,
 ) -> Saved:
     predictor, footage = marking.predictor, marking.footage
-    counted = destinations[0].kept if destinations else marking.reported
+    counted = destinations[0].kept if destinations else predictor.trimmed
     images = instances = 0
     has_paths = False
     with ExitStack() as stack:

@@ -131,6 +131,7 @@ def test_boxes_keep_their_tracks_and_saved_ones_are_the_sure_ones(detector, film
     every = mmikl.predict(detector, video, save=tmp_path / "sure.json", out=tmp_path / "seen")["annotations"]
     sure = json.loads((tmp_path / "sure.json").read_text())["annotations"]
     assert len(every) > len(sure) == sum(each["score"] >= 0.3 for each in every)
+    assert mmikl.save_predictions(detector, video, out=tmp_path / "seen").instances == len(sure)
     best = max(sure, key=lambda each: each["score"])
     followed = [each for each in every if each.get("track_id") == best["track_id"]]
     assert [each["image_id"] for each in followed] == [1, 2, 3, 4, 5, 6]
