@@ -117,6 +117,8 @@ def old_label_tables(measured: Measured, labels: LabelSpace, images: str, brief:
         tables.append(score_table(f"Old labels on {images}", measured.agreement, labels, note))
     if measured.confidences and not brief:
         note = "Over the predictions for which either model reaches the threshold. The counts say how often each does."
+        if measured.scores and BOXES in measured.scores.measures:
+            note += " Boxes on the labelled objects of new classes are left out."
         tables.append(score_table("Confidence beside the old model's", measured.confidences, labels, note))
     return tables
 

@@ -99,6 +99,7 @@ class _Reading:
         self.evidence, self.measured = evidence, evidence.measured
         measured, nothing = evidence.measured, Scores("", True, {}, {})
         self.scores, self.agreement = scores, agreement = measured.scores or nothing, measured.agreement or nothing
+        self.has_boxes = any(RECALL in row for row in scores.values.values())
 
         self.new = _worst_first(scores, evidence.new)
         self.weak = [name for name in self.new if _percent(scores, name) < _HARDLY_LEARNED]
@@ -224,7 +225,8 @@ class _Reading:
         first, *others = self.shifted
         shift, (before, after) = scores.mean(first) or 0, counts(first)
         yield f"It {'rose' if shift > 0 else 'fell'} by {cell(abs(shift))} for {self._several(first, 'old ')}."
-        yield f"{before} predictions reached the threshold before, and {after} now."
+        apart = ", not counting boxes on objects of the new classes" if self.new and self.has_boxes else ""
+        yield f"{before} predictions reached the threshold before, and {after} now{apart}."
         if others:
             parts = ("{!r} ({} to {})".format(names[0], *counts(names)) for names in others)
             yield f"It moved {'most' if first[1:] else 'too'} for {_some(parts)}."
@@ -249,17 +251,16 @@ class _Reading:
             advice = "Repeat the step with --method lock, or train" if self.evidence.can_lock else "Train"
             advice += f" the {nouns} that got worse on their own labels, from other images than these:"
             return advice, ["add", model[0], "OLD_LABELS", "--out", "REFINED", *model[1:], *which]
-        has_boxes = any(RECALL in row for row in self.scores.values.values())
         saving = ["--json", "scores.json"]
         if self.uncompared and (self.drifted or not (self.compared or self.weak)):
             advice = f"Measure the old {nouns} on images in which they are labelled"
             words = ["eval", model[0], "OLD_LABELS", *model[1:], "--against", *against]
-            tuning = self.shifted and has_boxes
+            tuning = self.shifted and self.has_boxes
             return (f"{advice}, and save their best thresholds:", words + saving) if tuning else (f"{advice}:", words)
         if self.weak:
             advice = "Label more images, starting with those that the model is least sure of:"
             return advice, ["pick", model[0], "IMAGES", *model[1:], "--count", "30", "--out", "to-label"]
-        if (self.shifted or self.timid or self.eager) and has_boxes:
+        if (self.shifted or self.timid or self.eager) and self.has_boxes:
             if self.evidence.has_thresholds:
                 advice = "Give each class its best threshold, which `--json scores.json` saves:"
                 using = ["--threshold", "scores.json", "--out", "seen"]

@@ -63,7 +63,7 @@ def test_a_higher_ap_does_not_hide_that_the_confident_boxes_are_gone(pretend, co
 
     result = pretend(["cat"], NEW, missing(["cat"], [18, 19]), timid).run()
     assert result.scores.main["cat"] > result.earlier.main["cat"] and "Thresholds" in result.verdict.headline
-    assert "18 predictions reached the threshold before, and 1 now" in result.verdict.lines["Confidence"]
+    assert "18 predictions reached the threshold before, and 1 now, not counting" in result.verdict.lines["Confidence"]
     assert "--threshold scores.json" in result.verdict.command
 
     assert command(*COMPARE, "--json", "scores.json").status == 0
