@@ -17,7 +17,7 @@ from mmikl.core.thresholds import Threshold, open_thresholds
 from mmikl.errors import InputError, listing
 from mmikl.openmmlab.devices import choose_device
 from mmikl.report.evaluation import Evaluation
-from mmikl.report.evidence import Evidence, command_words
+from mmikl.report.evidence import Evidence, command_words, shown_path
 from mmikl.report.formats import errors_csv
 from mmikl.report.page import model_report
 from mmikl.report.verdict import verdict_on
@@ -80,7 +80,8 @@ def evaluate(
     after = task.evaluation.predict(opened, truth, framing.device)
     before = task_of(earlier).evaluation.predict(earlier, truth, framing.device) if earlier else None
     inspection = inspect_predictions(task.evaluation, opened.labels, truth, after, before, measure, thresholds)
-    evidence = _evidence(opened, earlier, truth, inspection.measured, max_drop)
+    files = [shown_path(Path(file).absolute()) for file in listed(labels)]
+    evidence = replace(_evidence(opened, earlier, truth, inspection.measured, max_drop), labels=files)
     result = Evaluation.of(opened.labels, inspection, evidence, verdict := verdict_on(evidence))
     if csv and inspection.now:
         write_result(Path(csv), errors_csv(inspection.now, inspection.then))

@@ -17,6 +17,7 @@ class Evidence:
         new: The labels that the model has gained, and ``old`` the others.
         unscored: Why a label has no score.
         model: How a command names the model, and ``against`` the old one, each with its weights.
+        labels: How a command names the label files.
         by_models: Whether the images' labels are themselves predictions.
         can_lock: Whether the step could be repeated with the method that leaves old labels as they are.
         has_thresholds: Whether the command that asks can save the best thresholds.
@@ -29,6 +30,7 @@ class Evidence:
     nouns: str
     model: Sequence[str]
     against: Sequence[str] = ("OLD",)
+    labels: Sequence[str] = ("LABELS",)
     unscored: Mapping[str, str] = field(default_factory=dict)
     gate: Gate | None = None
     by_models: bool = False

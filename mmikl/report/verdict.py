@@ -119,6 +119,7 @@ class _Reading:
         self.lower = [name for name in unsure if measured.drop([name]) > _NOTABLE_SHARE * then[name]]
 
         self.uncompared = [name for name in evidence.old if name not in self.compared]
+        self.lacks_old_model = bool(scores.scored(self.uncompared)) and not (measured.agreement or self.compared)
         self.agreeing = _worst_first(agreement, self.uncompared)
         common = (name for name in self.agreeing if agreement.counts[name] >= _FEWEST_TO_DISAGREE)
         self.drifted = [name for name in common if _percent(agreement, name) < _LOW_AGREEMENT]
@@ -237,7 +238,7 @@ class _Reading:
             by_reason[reason].append(name)
         for reason, names in by_reason.items():
             yield f"{listing(names, _MOST_NAMED)}: {reason}."
-        if self.scores.scored(self.uncompared) and not self.measured.agreement and not self.compared:
+        if self.lacks_old_model:
             yield f"Whether old {self.evidence.nouns} got worse. That needs --against."
         if scarce := [name for name in self.scores.values if not self.scores.interval([name])]:
             yield f"{listing(scarce, _MOST_NAMED)}: too few images for an interval, which needs {FEWEST_IMAGES}."
@@ -251,6 +252,9 @@ class _Reading:
             advice = "Repeat the step with --method lock, or train" if self.evidence.can_lock else "Train"
             advice += f" the {nouns} that got worse on their own labels, from other images than these:"
             return advice, ["add", model[0], "OLD_LABELS", "--out", "REFINED", *model[1:], *which]
+        if self.lacks_old_model and not self.weak:
+            advice = "Compare it with the old model, on the same labels and with the same options:"
+            return advice, ["eval", model[0], *self.evidence.labels, *model[1:], "--against", *against]
         saving = ["--json", "scores.json"]
         if self.uncompared and (self.drifted or not (self.compared or self.weak)):
             advice = f"Measure the old {nouns} on images in which they are labelled"

@@ -43,6 +43,13 @@ def test_a_sound_step_gets_a_good_verdict_last(pretend, command):
     assert printed.status == 0 and printed.out.endswith(f"{result.verdict}\n")
 
 
+def test_labels_that_have_the_old_classes_lack_only_the_old_model(pretend):
+    pretend(OLD, NEW, perfect, perfect, images=5)
+    assert next_command(mmikl.evaluate("v2", "test.json").verdict) == "mmikl eval v2 test.json --against OLD"
+    only_new = mmikl.evaluate("v2", "test.json", ignore=OLD).verdict
+    assert next_command(only_new) == "mmikl eval v2 OLD_LABELS --against OLD"
+
+
 def test_forgetting_is_named_with_the_way_out(pretend):
     verdict = pretend(OLD, NEW, perfect, missing(["dog"], range(12))).run().verdict
     assert verdict.tone == "bad" and verdict.lines["Got worse"].startswith("'dog' from 100.00 to 40.00. Over 2 old")
