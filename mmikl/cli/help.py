@@ -38,9 +38,8 @@ class Command(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         for title, members in self.groups(self.get_params(ctx)).items():
             with formatter.section(title):
-                formatter.write_dl(
-                    [(p.metavar, p.help) if _is_argument(p) else p.get_help_record(ctx) for p in members]
-                )
+                rows = [(p.metavar, p.help) if _is_argument(p) else p.get_help_record(ctx) for p in members]
+                formatter.write_dl([(flags.removeprefix(" / "), text) for flags, text in rows])  # as of --no-flip
 
 
 class GroupedCommand(Command):
