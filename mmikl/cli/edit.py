@@ -4,9 +4,8 @@ from typing import Annotated
 from typer import Option
 
 import mmikl
-from mmikl.cli.lists import pairs
+from mmikl.cli.lists import renames
 from mmikl.cli.options import Model, Overwrite, TrustWeights, Weights
-from mmikl.errors import listing
 
 
 def run(
@@ -21,13 +20,10 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Rename or drop a model's labels, with no training."""
-    renamed = pairs(rename, "--rename", "OLD=NEW")
-    if twice := {old for old, new in renamed if dict(renamed)[old] != new}:
-        raise mmikl.InputError(f"--rename gives {listing(sorted(twice))} two new names. Choose one.")
     edited = mmikl.edit(
         model,
         out,
-        rename=dict(renamed),
+        rename=renames(rename),
         drop=drop or (),
         weights=weights,
         trust_weights=trust_weights,

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import pairwise, takewhile
 from pathlib import Path
 
-from mmikl.errors import InputError
+from mmikl.errors import InputError, listing
 
 # What each of a flag's values contains.
 _LISTS = {
@@ -78,3 +78,10 @@ def pairs(values: list[str] | None, flag: str, form: str) -> list[tuple[str, str
         if not left or not right:
             raise InputError(f"{flag} takes {form}, not {value!r}.")
     return [(left, right) for left, _, right in parts]
+
+
+def renames(values: list[str] | None) -> dict[str, str]:
+    given = pairs(values, "--rename", "OLD=NEW")
+    if twice := {old for old, new in given if dict(given)[old] != new}:
+        raise InputError(f"--rename gives {listing(sorted(twice))} two new names. Choose one.")
+    return dict(given)

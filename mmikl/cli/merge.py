@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import mmikl
-from mmikl.cli.lists import pairs
+from mmikl.cli.lists import pairs, renames
 from mmikl.cli.options import Overwrite, TrustWeights, Weights, framing_options, step_options, taking
 from mmikl.cli.printing import print_step
 
@@ -38,7 +38,7 @@ def run(
     resume: Annotated[bool, Option("--resume", help="Continue from the last saved epoch.")] = False,
 ) -> None:
     """Merge two models into one, using unlabelled images. It also turns a locked model into a stock one."""
-    options |= dict(rename=dict(pairs(rename, "--rename", "OLD=NEW")), ignore=ignore, boxes=boxes, spacing=spacing)
+    options |= dict(rename=renames(rename), ignore=ignore, boxes=boxes, spacing=spacing)
     options |= dict(flip_pairs=pairs(flip_pairs, "--flip-pairs", "A:B"), weights=weights, other_weights=other_weights)
     options |= dict(trust_weights=trust_weights, overwrite=overwrite, resume=resume)
     print_step(mmikl.merge(model, other, unlabelled=unlabelled, out=out, **options))

@@ -90,6 +90,7 @@ def test_a_locked_detector_becomes_a_stock_one_that_finds_the_same(detector, sha
         ("format-1/det format-2/det", "Pass --ignore"),
         ("format-1/det format-2/det --ignore square", "no label 'square'"),
         ("format-1/det format-2/det --ignore disc triangle cross ring", "every label"),
+        ("format-1/det format-1/det --rename disc=a disc=b", "two new names"),
         ("format-1/det", "a stock model already"),
         ("format-1/cgcrl format-1/cgcrl", "cannot be merged"),
         ("format-1/det format-1/det/config.py", "--other-weights"),
