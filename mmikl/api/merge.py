@@ -68,8 +68,9 @@ def merge(
         donors.append(_donor(first, os.fspath(model), os.fspath(other), other_weights, settings))
     if not donors:
         raise InputError(f"{os.fspath(model)} is a stock model already. Name a second model to merge it with.")
-    for each in (first, *(donor.model for donor in donors)):
-        path = destination(Path(out), overwrite or resume, each)
+    for donor in donors:  # first, since --overwrite is no way out of this
+        destination(Path(out), True, donor.model)
+    path = destination(Path(out), overwrite or resume, first)
 
     join_processes(choose_device(settings.device))
     with ExitStack() as stack:

@@ -112,6 +112,7 @@ def test_a_class_that_no_image_shows_is_refused_and_the_second_model_is_safe(det
     with pytest.raises(mmikl.InputError, match="finds no 'coin'"):
         mmikl.merge(STORED / "format-1/det", detector, out=tmp_path / "new", **options)
     other = shutil.copytree(detector, tmp_path / "other")
-    with pytest.raises(mmikl.InputError, match="never touched"):
-        mmikl.merge(STORED / "format-1/det", other, out=other, **options)
+    for overwrite in (True, False):
+        with pytest.raises(mmikl.InputError, match="never touched"):
+            mmikl.merge(STORED / "format-1/det", other, out=other, **options | dict(overwrite=overwrite))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["images", "other"]
