@@ -1,7 +1,9 @@
 """Copies the images and frames that are most worth labelling next."""
 
+import os
+import shlex
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +18,7 @@ from mmikl.core.footage import Footage
 from mmikl.core.label_files import Role, open_labels, place_files
 from mmikl.errors import InputError
 from mmikl.formats.writing import choose_format, write_labels
+from mmikl.report.evidence import command_words, shown_path
 from mmikl.step.allocator import reusing_memory
 from mmikl.tasks.marking import Marking, open_marking
 from mmikl.tasks.picking import choose, chosen_frames
@@ -27,12 +30,14 @@ _CANDIDATES, _CANDIDATES_PER_PICK = 2000, 5
 class Picked:
     """The folder ``path`` holds ``images``, of which the most useful is first. ``candidates`` were looked at.
 
-    Each record names the original file, and a frame's number and time.
+    Each record names the original file, and a frame's number and time. ``command`` trains on the folder, once its labels
+    have been corrected.
     """
 
     path: Path
     images: tuple[ImageRecord, ...]
     candidates: int
+    command: str
 
 
 def pick(
@@ -84,7 +89,17 @@ def pick(
         in_order = tuple(sorted(choice.images, key=lambda image: image.name))
         for text in write_labels(replace(layout, source=str(out), images=in_order), out, form, save_image).notes:
             note(text)
-    return Picked(out, choice.images, choice.candidates)
+    names = layout.keypoints if form.name == "tps" else ()
+    return Picked(out, choice.images, choice.candidates, _training(marking, out, names, options))
+
+
+def _training(marking: Marking, out: Path, names: Sequence[str], options: Mapping[str, Any]) -> str:
+    """``names`` are for a format that does not hold them."""
+    model, *weights = command_words(marking.predictor.model)
+    given = (key for key in ("detector", "detector_weights", "detector_class") if options.get(key))
+    finding = [word for key in given for word in (f"--{key.replace('_', '-')}", os.fspath(options[key]))]
+    words = ["add", model, shown_path(out.absolute()), *weights, *finding, *(["--names", *names] if names else [])]
+    return shlex.join(["mmikl", *words, "--refine-all", "--out", "NEW"])
 
 
 def _labelled(file: AnyPath, folder: AnyPath | None, marking: Marking) -> Iterable[ImageRecord]:

@@ -18,8 +18,8 @@ _LISTS = {
 }
 # Flags that take names, up to the next flag or path.
 _WORD_LISTS = ("--names", "--refine", "--ignore", "--drop")
-# It takes paths up to the next flag, if the command has its own already.
-_VALIDATION = "--val"
+# Flags that take paths up to the next flag, if the command has its own already.
+_PATH_LISTS = ("--val", "--labelled")
 # Flags that take plain words, up to the next flag or config.
 _COMPARE_LISTS = ("--methods", "--seeds", "--sweep")
 
@@ -39,7 +39,7 @@ def spread_lists(arguments: Iterable[str]) -> list[str]:
                 f"{argument!r} after {flag} is both a label's name and a path. For the name, write {flag} {argument}. "
                 f"For the path, write .{os.sep}{argument}."
             )
-        flag = argument if argument in (*_LISTS, *_WORD_LISTS, *_COMPARE_LISTS, _VALIDATION) else None
+        flag = argument if argument in (*_LISTS, *_WORD_LISTS, *_COMPARE_LISTS, *_PATH_LISTS) else None
         spread.append(argument)
     return spread
 
@@ -49,7 +49,7 @@ def _belongs(argument: str, flag: str, first: bool, paths_given: bool) -> bool:
         return _LISTS[flag] in argument
     if flag in _COMPARE_LISTS:
         return not argument.endswith(".py")
-    if flag == _VALIDATION:
+    if flag in _PATH_LISTS:
         return first or paths_given
     return first or (not os.path.lexists(argument) and (paths_given or os.sep not in argument or ":" in argument))
 

@@ -18,7 +18,7 @@ def run(
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the picked images and the model's labels.")],
     labelled: Annotated[
         list[Path] | None,
-        Option(metavar="LABELS", help="A label file whose images are labelled already. May be repeated."),
+        Option(metavar="LABELS...", help="Label files whose images are labelled already."),
     ] = None,
     labelled_images: Annotated[
         Path | None, Option(metavar="DIR", help="The images of --labelled, if they are not beside it or in INPUT.")
@@ -42,4 +42,5 @@ def run(
             if image.time is None
             else f"  {image.video}, frame {image.video_frame} at {image.time:.1f} s"
         )
-    print(f"They are in {out}, with the model's labels for correction.")
+    print(f"They are in {out}, with the model's labels for correction. Once your corrections are there, train on them:")
+    print(f"  {picked.command}")

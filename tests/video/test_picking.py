@@ -60,6 +60,7 @@ def test_frames_are_copied_with_their_labels_and_are_not_picked_again(command, f
 
     done = command("pick", first.path, tmp_path / "videos", "--count", 2, "--out", tmp_path / "one")
     assert done.status == 0 and "Picked 2 of 12" in done.out and len(set(scenes_in(tmp_path / "one"))) == 2
+    assert done.out.endswith(f"  mmikl add {first.path} {tmp_path / 'one'} --refine-all --out NEW\n")
     coco = json.loads(next((tmp_path / "one").rglob("*.json")).read_text())
     assert [each["num_keypoints"] for each in coco["annotations"]] == [7, 7]
 
@@ -71,6 +72,9 @@ def test_frames_are_copied_with_their_labels_and_are_not_picked_again(command, f
         ("a.avi", 5),
         ("b.avi", 1),
     ]
+    words = "--labelled", tmp_path / "one", again.path, "--format", "tps", "--out", tmp_path / "four"
+    last = command("pick", first.path, tmp_path / "videos", "--count", 1, *words).out
+    assert "Picked 1 of 9" in last and f"--names {' '.join(first.manifest.labels.names)} --refine-all" in last
     refused = command("pick", first.path, tmp_path / "videos", "--count", 2, "--out", tmp_path / "one")
     assert refused.status == 2 and "may hold corrected labels" in refused.err
 
