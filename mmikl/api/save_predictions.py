@@ -11,6 +11,7 @@ from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.core.coco_stream import write_coco
 from mmikl.core.console import note, progress_bar
 from mmikl.core.drawings import Drawings
+from mmikl.core.fonts import font_for
 from mmikl.core.outputs import check_json_path, check_labels_path
 from mmikl.core.results import Destination, collecting
 from mmikl.errors import InputError
@@ -97,6 +98,8 @@ def _run(
     with ExitStack() as stack:
         several = len(footage.videos) + bool(footage.stills) > 1
         results = [stack.enter_context(collecting(each, predictor.layout, several)) for each in destinations]
+        if drawings and not predictor.layout.keypoints:  # points are drawn without their names
+            stack.enter_context(font_for(predictor.layout.categories))
         advance = stack.enter_context(progress_bar("Predicting", footage.length))
         for video, pictures in marking.parts():
             with drawings.saving(video) if drawings else nullcontext() as save_drawing:

@@ -10,6 +10,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
 from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels
+from mmikl.core.fonts import font_for
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.pixels import read_image
 from mmikl.report.pictures import as_png
@@ -44,12 +45,13 @@ def confident(image: ImageRecord) -> ImageRecord:
 def overlay_grid(rows: Mapping[str, Sequence[Cell]], labels: LabelSpace, named: bool = True) -> bytes:
     """A PNG file with one row of pictures under each heading. Unless ``named``, keypoints show no names."""
     columns = max(map(len, rows.values()))
-    figure = Figure(figsize=(_INCHES * columns + 0.3, _INCHES * len(rows) + 0.2), layout="constrained")
-    for (heading, cells), row in zip(rows.items(), figure.subplots(len(rows), columns, squeeze=False), strict=True):
-        for cell, axes in zip(cells, row, strict=True):
-            _draw(axes, cell, labels, named)
-        row[0].set_ylabel(heading, parse_math=False)
-    return as_png(figure)
+    with font_for([*labels.names, *(cell.caption for cells in rows.values() for cell in cells)]):
+        figure = Figure(figsize=(_INCHES * columns + 0.3, _INCHES * len(rows) + 0.2), layout="constrained")
+        for (heading, cells), row in zip(rows.items(), figure.subplots(len(rows), columns, squeeze=False), strict=True):
+            for cell, axes in zip(cells, row, strict=True):
+                _draw(axes, cell, labels, named)
+            row[0].set_ylabel(heading, parse_math=False)
+        return as_png(figure)
 
 
 def _view(image: ImageRecord) -> Box:
