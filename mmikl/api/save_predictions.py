@@ -12,9 +12,10 @@ from mmikl.core.coco_stream import write_coco
 from mmikl.core.console import note, progress_bar
 from mmikl.core.drawings import Drawings
 from mmikl.core.fonts import font_for
-from mmikl.core.outputs import check_json_path, check_labels_path
+from mmikl.core.outputs import check_json_path, check_labels_path, check_no_own_labels
 from mmikl.core.results import Destination, collecting
 from mmikl.errors import InputError
+from mmikl.formats.composing.contents import Part
 from mmikl.formats.writing import choose_format, write_labels
 from mmikl.step.allocator import reusing_memory
 from mmikl.tasks.marking import Marking, open_marking
@@ -64,7 +65,8 @@ def marked(
         check_json_path(Path(json), "--json", *inputs)
     if save:
         check_labels_path(Path(save), "--save", *inputs)
-        choose_format(Path(save), format, "--save")
+        if Part.SCORES in choose_format(Path(save), format, "--save").holds:
+            check_no_own_labels(Path(save), "--save")
     marking = open_marking(model, images, **options)
     destinations = [_label_file(Path(save), format, marking)] if save else []
     if json or not (save or out or keep):

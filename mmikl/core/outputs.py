@@ -1,11 +1,14 @@
 """Files of results. A place at which something would be lost or misnamed is refused before any work."""
 
+import mmap
 from pathlib import Path
 
 from mmikl.annotations.options import AnyPath
 from mmikl.core.model_dir import MANIFEST, REPORT, WEIGHTS
 from mmikl.core.writing import write_whole
 from mmikl.errors import InputError
+from mmikl.formats.parsing.collecting import Hints
+from mmikl.formats.reading import read_as_stored
 
 
 def check_json_path(path: Path, option: str, *inputs: AnyPath | None) -> None:
@@ -30,6 +33,20 @@ def check_labels_path(path: Path, option: str, *inputs: AnyPath | None) -> None:
     in_a_model = (real.parent / WEIGHTS).exists()
     if (real.name == MANIFEST and (real.exists() or in_a_model)) or (real.name == REPORT and in_a_model):
         raise InputError(f"{option} {path} is a part of a model, which is never touched. Name a new file.")
+
+
+def check_no_own_labels(path: Path, option: str) -> None:
+    """Predictions may replace earlier ones, but not labels that a person made, which have no scores."""
+    if not path.is_file() or not path.stat().st_size:
+        return
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if any(content.find(word) >= 0 for word in (b'score"', b"score,")):  # hours of them are too many to read
+            return
+    try:
+        read_as_stored(path, Hints())
+    except InputError:
+        return
+    raise InputError(f"{option} {path} holds labels with no scores, which may be your own. Name a new file.")
 
 
 def write_result(path: Path, text: str) -> None:

@@ -154,6 +154,17 @@ def test_thresholds_are_one_number_or_those_that_eval_saved(command, detector, s
     assert scores(tmp_path / "scores.json") == own and len(own) < len(every)
 
 
+@pytest.mark.parametrize("name", ["a.json", "a.xml", "a.csv"])
+def test_saved_predictions_replace_earlier_ones_but_not_a_persons_labels(detector, shapes, tmp_path, name):
+    image, own = shapes.folder / "images/old-000.png", mmikl.convert(shapes.test, tmp_path / name).path
+    before = own.read_bytes()
+    with pytest.raises(mmikl.InputError, match="may be your own"):
+        mmikl.predict(detector, image, save=own)
+    assert own.read_bytes() == before
+    own.unlink()
+    assert all(mmikl.save_predictions(detector, image, save=own).instances for _ in range(2))
+
+
 def test_a_threshold_for_keypoints_leaves_the_unsure_ones_unmarked(first, figures, tmp_path):
     image = figures.folder / "images/test-000.png"
     scores = mmikl.predict(first, image)["annotations"][0]["keypoint_scores"]
