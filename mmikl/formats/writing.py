@@ -108,7 +108,8 @@ def write_labels(
                 target.parent.mkdir(parents=True, exist_ok=True)
                 save_image(image, target)
         elif not export.file:
-            export.remark(f"the images are not copied, and its tools look for them in {form.image_folder or 'it'}")
+            where = f"in {form.image_folder}" if form.image_folder else "beside their label files"
+            export.remark(f"the images are not copied, and its tools look for them {where}")
         if form.suffix or into_folder:
             for made in sorted(draft.iterdir(), key=lambda each: (each.name == export.file, each.is_file())):
                 made.replace((path if into_folder else path.parent) / made.name)
