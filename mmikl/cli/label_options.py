@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from mmikl.cli.lists import pairs, renames
+from mmikl.cli.lists import pairs
 from mmikl.errors import InputError
 
 
@@ -38,7 +38,7 @@ def label_options(
         images=one_or_several(images),
         names=_names(names),
         flip_pairs=pairs(flip_pairs, "--flip-pairs", "A:B") or None,
-        rename=renames(rename),
+        rename=dict(pairs(rename, "--rename", "OLD=NEW")),
     )
 
 
