@@ -30,8 +30,8 @@ _CANDIDATES, _CANDIDATES_PER_PICK = 2000, 5
 class Picked:
     """The folder ``path`` holds ``images``, of which the most useful is first. ``candidates`` were looked at.
 
-    Each record names the original file, and a frame's number and time. ``command`` trains on the folder, once its labels
-    have been corrected.
+    Each record names the original file, and a frame's number and time. ``command`` trains on the folder, once its
+    labels have been corrected.
     """
 
     path: Path

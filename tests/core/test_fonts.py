@@ -18,6 +18,9 @@ def test_a_letter_that_the_usual_font_lacks_gets_another_font():
 
 
 def test_a_name_that_no_font_has_is_reported():
-    with collected_notes(quietly=True) as notes, font_for(["cat", "a\N{CUNEIFORM SIGN A}\N{CJK UNIFIED IDEOGRAPH-732B}"]):
+    with (
+        collected_notes(quietly=True) as notes,
+        font_for(["cat", "a\N{CUNEIFORM SIGN A}\N{CJK UNIFIED IDEOGRAPH-732B}"]),
+    ):
         assert can_write("c")
     assert len(notes) == 1 and "No installed font" in notes[0] and "'cat'" not in notes[0]
