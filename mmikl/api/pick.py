@@ -17,6 +17,7 @@ from mmikl.core.console import collected_notes, note
 from mmikl.core.footage import Footage
 from mmikl.core.label_files import Role, open_labels, place_files
 from mmikl.errors import InputError
+from mmikl.formats.composing.contents import Part
 from mmikl.formats.writing import choose_format, write_labels
 from mmikl.report.evidence import command_words, shown_path
 from mmikl.step.allocator import reusing_memory
@@ -76,6 +77,8 @@ def pick(
     marking = open_marking(model, images, **options)
     layout = marking.predictor.layout
     form = choose_format(out, format, "--out", keypoints=bool(layout.keypoints), bundle=True)
+    if layout.keypoints and Part.POINTS not in form.holds:
+        raise InputError(f"{form.title} holds no keypoints, so there would be none to correct. Name another --format.")
     known = tuple(image for file in listed(labelled) for image in _labelled(file, labelled_images, marking))
     with reusing_memory():
         choice = choose(marking, count, most, known)

@@ -75,6 +75,8 @@ def test_frames_are_copied_with_their_labels_and_are_not_picked_again(command, f
     words = "--labelled", tmp_path / "one", again.path, "--format", "tps", "--out", tmp_path / "four"
     last = command("pick", first.path, tmp_path / "videos", "--count", 1, *words).out
     assert "Picked 1 of 9" in last and f"--names {' '.join(first.manifest.labels.names)} --refine-all" in last
+    with pytest.raises(mmikl.InputError, match="VOC holds no keypoints"):
+        mmikl.pick(first, tmp_path / "videos", 1, tmp_path / "five", format="voc")
     refused = command("pick", first.path, tmp_path / "videos", "--count", 2, "--out", tmp_path / "one")
     assert refused.status == 2 and "may hold corrected labels" in refused.err
 
