@@ -9,7 +9,7 @@ from mmikl.annotations.options import AnyPath, Paths, listed
 from mmikl.annotations.records import Labels
 from mmikl.core.console import collected_notes, note
 from mmikl.core.gate import Gate
-from mmikl.core.label_files import open_labels, true_labels
+from mmikl.core.label_files import Role, open_labels, true_labels
 from mmikl.core.model_dir import Model
 from mmikl.core.outputs import check_result_path, write_result
 from mmikl.core.scores import Measured
@@ -66,7 +66,10 @@ def evaluate(
         task, thresholds = task_of(opened), open_thresholds(threshold, opened.labels.names)
         settings = FramingOptions.of(options | dict(trust_weights=trust_weights))
         framing = open_framing(settings, choose_device(device))
-        truth = task.data.usable(true_labels(open_labels(labels, settings)), opened, framing)
+        # Beside others, a file with no boxes holds negatives. Alone it gives no score.
+        negatives = opened.labels.names if task.data.usable_with_negatives and listed(labels)[1:] else ()
+        read = open_labels(labels, settings, Role(negatives=negatives))
+        truth = task.data.usable(true_labels(read), opened, framing)
         if earlier and task_of(earlier).name != task.name and not task_of(earlier).data.fits(truth):
             raise InputError(
                 f"{model} finds {task.nouns} and {against} {task_of(earlier).nouns}. Compare two of a kind."

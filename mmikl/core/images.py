@@ -206,4 +206,4 @@ def unlabelled_images(source: Path, spacing: float | None = None, skipping: bool
     if not files:
         raise InputError(f"{source} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
     records = (ImageRecord(file.relative_to(folder).as_posix(), file.absolute()) for file in files)
-    return with_checked_images(Labels(str(source), tuple(records)), skipping=skipping)
+    return with_checked_images(Labels(str(source), tuple(records)), looking=not skipping, skipping=skipping)

@@ -89,7 +89,7 @@ class KeypointDataset(BaseCocoStyleDataset):
                 if instance.box is None and image.size is None:
                     raise InputError(f"{self.ann_file}, {instance.origin} has no box, and its image no size.")
                 place = dict(id=len(samples), img_id=image_id, img_path=str(Path(self.data_prefix["img"], image.path)))
-                marks = dict(label_weights=weights[len(samples)], searched=searched)
+                marks = dict(label_weights=weights[len(samples)], searched=searched, subject=instance.category)
                 samples.append(sample_info(image, instance, names) | place | marks)
         return samples
 

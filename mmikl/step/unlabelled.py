@@ -60,7 +60,11 @@ def unsearched_photos(task: Task, sources: Sources) -> tuple[ImageRecord, ...]:
 
 
 def _further_images(unlabelled: Unlabelled, sources: Sources) -> Labels:
-    """Without the files that the labels have too, under whatever link."""
-    taken = {image.path.resolve() for each in (sources.labels, sources.val) if each for image in each.images}
-    images = unlabelled.images
-    return replace(images, images=tuple(image for image in images.images if image.path.resolve() not in taken))
+    """Without the images that the labels have too, under whatever link or as a copy."""
+
+    def keys(image: ImageRecord) -> set[object]:
+        return {image.path.resolve(), *([(image.size, image.look.digest)] if image.look else [])}
+
+    labelled = (image for each in (sources.labels, sources.val) if each for image in each.images)
+    images, taken = unlabelled.images, {key for image in labelled for key in keys(image)}
+    return replace(images, images=tuple(image for image in images.images if taken.isdisjoint(keys(image))))

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +19,7 @@ from mmikl.det.shapes import OLD_SHAPES, write_shapes
 from mmikl.formats.reading import read_labels
 from mmikl.labelling.filling import score_for_precision, score_for_recall
 from mmikl.pose.figures import LEGS, UPPER_BODY, write_figures
-from mmikl.pose.methods.fill import FillKeypoints
+from mmikl.pose.methods.fill import FillKeypoints, belonging
 from mmikl.step.train import running
 
 QUICK = dict(device="cpu", precision="float32", hold_out=0)
@@ -67,6 +68,26 @@ def test_persistent_workers_get_the_points_that_the_student_has_marked():
     method.load_state_dict(dict(instances=[1], points=torch.ones(1, 2, 3)))
     method.before_epoch(step, 1, 10)
     assert list(loader) == [False, True]
+
+
+def test_a_keypoint_is_filled_in_only_on_subjects_that_have_it():
+    marked = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1]], bool)
+    assert belonging(np.array(["cat", "bird", "cat"]), marked).tolist() == [[1, 0, 1], [0, 1, 0], [1, 0, 1]]
+
+
+def test_a_copy_of_a_labelled_image_is_not_unlabelled(root, shapes, tmp_path):
+    for name in ("new-000.png", "new-001.png", "old-000.png"):
+        shutil.copy(shapes.folder / "images" / name, tmp_path / f"copy of {name}")
+    found = mmikl.check(shapes.new, root / "tests/promises/format-1/det", unlabelled=tmp_path, refine_all=True)
+    assert "1 of the training images are unlabelled, and only keep the old classes." in found.notes
+
+
+def test_eval_counts_the_false_alarms_in_a_file_of_negatives(detector, shapes, tmp_path):
+    empty = write_shapes(tmp_path / "empty.json", 4, (), seed=9, shown=("disc",))  # each disc found is a false alarm
+    alone, both = (mmikl.evaluate(detector, files).scores for files in (shapes.test, [shapes.test, empty]))
+    assert both.counts == alone.counts and both.values["disc"]["boxes"] >= alone.values["disc"]["boxes"] + 12
+    with pytest.raises(mmikl.InputError):
+        mmikl.evaluate(detector, empty)
 
 
 def marks_of(model, mark):

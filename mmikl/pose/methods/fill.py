@@ -18,6 +18,12 @@ _CLOSE = 0.05
 _FOR_TRAINING = ("Random", "GenerateTarget", "WeighKeypoints")
 
 
+def belonging(subjects: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """(N, K): whether a keypoint is marked on any instance of the same kind of subject. A cat gets no beak."""
+    kinds, kind_of = np.unique(subjects, return_inverse=True)
+    return np.stack([marked[subjects == kind].any(0) for kind in kinds])[kind_of]
+
+
 @METHODS.register_module()
 class FillKeypoints(Fill):
     """Pseudo-labels a new keypoint with the student, on the instances that were not searched for it.
@@ -55,7 +61,14 @@ class FillKeypoints(Fill):
         for k in new:
             tried = marked[:, k] > 0
             least[k] = score_for_precision(list(zip(scores[tried, k], right[tried, k], strict=True)), self.precision)
-        taken = ~searched & (marked == 0) & (scores >= least) & np.isfinite(predicted).all(2)
+        subjects = np.array([info["subject"] for info in infos])
+        taken = (
+            ~searched
+            & (marked == 0)
+            & belonging(subjects, marked > 0)
+            & (scores >= least)
+            & np.isfinite(predicted).all(2)
+        )
         predicted[..., 2] = taken
         self._filled = {index: predicted[index] for index in np.flatnonzero(taken.any(1)).tolist()}
         return int(taken.sum()), [step.labels.names[k] for k in new if np.isinf(least[k])]
