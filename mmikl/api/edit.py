@@ -13,7 +13,7 @@ from mmikl.errors import InputError
 from mmikl.report.page import write_page
 from mmikl.report.tables import history_table
 from mmikl.step.editing import remove_if_empty, write_edited
-from mmikl.step.publish import ModelDirectory, destination
+from mmikl.step.publish import ModelDirectory, check_outside, destination
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.task import task_of
 
@@ -46,6 +46,7 @@ def edit(
         raise InputError("There is nothing to change. Name labels to rename or to drop.")
     old = open_model(model, weights, trust_weights)
     change.check(old.labels.names)
+    check_outside(Path(out), old)
     path = destination(Path(out), overwrite, old)
     model_dir.restore_replaced(path)
     try:

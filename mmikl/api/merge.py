@@ -14,7 +14,7 @@ from mmikl.openmmlab.devices import choose_device
 from mmikl.openmmlab.ranks import join_processes
 from mmikl.step.editing import first_branch, first_branch_labels
 from mmikl.step.merging import Donor, plan_merge
-from mmikl.step.publish import ModelDirectory, destination, run_plan
+from mmikl.step.publish import ModelDirectory, check_outside, destination, run_plan
 from mmikl.tasks.model_loading import open_model
 from mmikl.tasks.options import StepOptions
 from mmikl.tasks.task import task_of
@@ -70,6 +70,8 @@ def merge(
         raise InputError(f"{os.fspath(model)} is a stock model already. Name a second model to merge it with.")
     for donor in donors:  # first, since --overwrite is no way out of this
         destination(Path(out), True, donor.model)
+        check_outside(Path(out), donor.model)
+    check_outside(Path(out), first)
     path = destination(Path(out), overwrite or resume, first)
 
     join_processes(choose_device(settings.device))

@@ -149,7 +149,9 @@ def open_boxes(path: AnyPath, folder: Path, wanted: Collection[Path] | None = No
 def boxes_among(path: Path, pictures: Labels, folder: Path) -> Labels:
     """The part of a label file that is about these pictures."""
     if pictures.images[0].video_frame is not None:
-        raise InputError("--boxes is for image files. For a video, pass --detector MODEL.")
+        raise InputError(
+            "--boxes is for image files. For a video, pass --detector MODEL. `mmikl train LABELS --task det` makes one."
+        )
     located = open_boxes(path, folder, {image.path for image in pictures.images})
     if not located.images:
         raise InputError(f"{path} lists none of the images in {pictures.source}.")

@@ -48,6 +48,9 @@ def refuse_older_config(config: dict[str, Any], source: str) -> None:
 def check_test_pipeline(config: dict[str, Any], source: str) -> None:
     """Every transform must be known, and give the same pixels each time."""
     kept = prediction_pipeline(config)
+    backend = ((kept[0] if kept else {}).get("backend_args") or {}).get("backend", "local")
+    if backend not in ("local", "disk"):
+        raise InputError(f"{source} loads its images from a {backend} store, and not from files. Remove backend_args.")
     if kept and not any(dataset.get("pipeline") for dataset in datasets_of(config, "test", "val")):
         note(f"{source} has no test_dataloader or val_dataloader, so images are prepared by its test_pipeline.")
     dropped = [type_name(step) for step in prediction_dataset(config).get("pipeline") or () if step not in kept]

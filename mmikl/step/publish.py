@@ -51,6 +51,12 @@ def destination(out: Path, overwrite: bool, old: Model | None) -> Path:
     return out
 
 
+def check_outside(out: Path, old: Model) -> None:
+    folder = old.config.resolve().parent
+    if (folder / model_dir.MANIFEST).is_file() and out.resolve().is_relative_to(folder):
+        raise InputError(f"{out} lies in {folder}, and that model is never touched. Choose another --out.")
+
+
 def run_plan(
     plan: Plan, out: Path, overwrite: bool, resume: bool, remarks: Sequence[str] = (), request: str | None = None
 ) -> ModelDirectory:

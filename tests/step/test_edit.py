@@ -135,3 +135,5 @@ def test_the_old_model_is_never_the_destination(command, tmp_path):
     model = shutil.copytree(STORED / "format-1/det", tmp_path / "model")
     result = command("edit", model, "--drop", "disc", "--out", model, "--overwrite")
     assert result.status == 2 and "never touched" in result.err and contents(model) == contents(STORED / "format-1/det")
+    result = command("edit", model, "--drop", "ring", "--out", model / "inside")
+    assert result.status == 2 and "never touched" in result.err and not (model / "inside").exists()
