@@ -54,7 +54,7 @@ def _still(rng: np.random.Generator) -> Scene:
 def film(video: str) -> Iterator[Scene]:
     """The frames of one of the videos, in which each pig crosses the pen."""
     rng = np.random.default_rng(1 + _VIDEOS.index(video))
-    floor, phases, leftwards = _floor(rng), rng.uniform(0, 2 * np.pi, 3), rng.permutation([0, 1, rng.integers(2)])
+    floor, phases, leftwards = _floor(rng), rng.uniform(0, 2 * np.pi, 3), rng.permutation([0, 1, int(rng.integers(2))])
     for share in np.linspace(0, 1, _FRAMES):
         xs = np.interp(np.where(leftwards, 1 - share, share), (0, 1), _ENDS)
         headings = np.pi * leftwards + _MOST_TURN * np.sin(phases + 6 * share)
