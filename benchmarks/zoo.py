@@ -28,6 +28,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.logging import MessageHub
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 from mmengine.utils import get_installed_path
@@ -69,7 +70,7 @@ def stock_configs() -> list[str]:
 def skip_unused_work() -> None:
     """Initial weights are replaced at once, and Whiten's matrices only serve updates, of which there is none."""
     whiten.whitening = lambda moments, damping: moments
-    freeze_early._PROBE_SIDE = SIDE  # it counts each layer's share of the work, which is the same at any size
+    freeze_early._PROBE_SIDE = 2 * SIDE  # it only counts each layer's share of the work
     for name in ("kaiming_uniform_", "kaiming_normal_", "xavier_uniform_", "xavier_normal_"):
         setattr(nn.init, name, lambda tensor, *_, **__: tensor)
 
@@ -82,8 +83,11 @@ def random_weights(network: nn.Module) -> dict[str, Tensor]:
             row = weight[0].contiguous()
             numbers = torch.randn(len(weight) + row.numel()) / math.sqrt(2 * row.numel())
             state[key] = numbers.as_strided(weight.shape, (1, *row.stride()))
-    for key in (key for key in state if key.endswith("weight_gamma")):  # the scale of a standardised weight
-        state[key] /= math.sqrt(2 * state[key.removesuffix("_gamma")][0].numel())
+    for key, scale in state.items():
+        if key.endswith("weight_gamma"):  # of a standardised weight
+            scale /= math.sqrt(2 * state[key.removesuffix("_gamma")][0].numel())
+        elif key.endswith("l2_norm.weight"):  # SSD's, which nothing has initialised
+            scale.fill_(1)
     return state
 
 
@@ -108,6 +112,7 @@ def one_pass(plan: Plan) -> None:
             if key.endswith("weight") and weight.dim() > 1:  # nothing else has initialised the new rows
                 weight.data.zero_()
         step = student.step
+        MessageHub.get_current_instance().update_info("epoch", 0)
         student.take_over(step.teacher)
         step.dataloader = Runner.build_dataloader(plan.config["train_dataloader"], seed=0)
         step.optim_wrapper = build_optim_wrapper(student, plan.config["optim_wrapper"])
@@ -217,23 +222,33 @@ class Trials:
             return self.planned(task, task.architecture.resized(config, (least, least), True), least)
 
 
-def gist(reason: str) -> str:
-    """A message without the file's name and the advice."""
-    reason = re.sub(r"^(\S+\.py|The config|The model|This model)(: its model|:)? ", "", reason)
-    return re.split(r", and mmikl can teach|\. [A-Za-z]", reason)[0].rstrip(".")
+def gist(row: dict[str, Any]) -> str:
+    """Why a config does not train: the message, without the file's name and the advice."""
+    reason = re.sub(r"^(\S+\.py|The config|The model|This model)(: its model|:|'s)? ", "", row.get("reason", ""))
+    reason = re.split(r" \(|, and |, which | where |\. [A-Za-z]", reason)[0].rstrip(".")
+    reason = "has no adapter" if reason in (f"is a {row['family']}", f"has a {row['family']}") else reason
+    return reason if row["outcome"] == REFUSED else f"{row['outcome']} {reason}".strip()
+
+
+def counted(counts: Counter[str], between: str) -> str:
+    return between.join(f"{name} ({count})" for name, count in counts.most_common())
 
 
 def table(rows: list[dict[str, Any]]) -> Iterator[str]:
-    families = defaultdict(list)
+    """The families of which some config trains, and then the others by their reasons."""
+    families, untaught = defaultdict(list), defaultdict[str, Counter[str]](Counter)
     for row in rows:
         families[row["family"]].append(row)
-    yield "| Family | Configs | Train | The others |\n|---|---|---|---|"
+    yield "| Family | Configs | Train | Why the others do not |\n|---|---|---|---|"
     for family, own in sorted(families.items(), key=lambda each: (-len(each[1]), each[0])):
-        others = Counter((row["outcome"], gist(row.get("reason", ""))) for row in own if row["outcome"] != TRAINS)
-        why = (
-            f"{count} {outcome}{': ' if reason else ''}{reason}" for (outcome, reason), count in others.most_common()
-        )
-        yield f"| {family} | {len(own)} | {len(own) - others.total()} | {'; '.join(why)} |"
+        others = Counter(gist(row) for row in own if row["outcome"] != TRAINS)
+        if others.total() < len(own):
+            yield f"| {family} | {len(own)} | {len(own) - others.total()} | {counted(others, '; ')} |"
+        else:
+            for reason, count in others.items():
+                untaught[reason][family] = count
+    for reason, own_counts in sorted(untaught.items(), key=lambda each: -each[1].total()):
+        yield f"| {counted(own_counts, ', ')} | {own_counts.total()} | 0 | {reason} |"
     counts = Counter(row["outcome"] for row in rows)
     yield (
         f"\nOf {len(rows)} configs, {counts[TRAINS]} train ({counts[TRAINS] / len(rows):.1%}), {counts[REFUSED]} are "

@@ -4,6 +4,7 @@ import math
 from copy import deepcopy
 from dataclasses import replace
 
+from mmengine.dist import is_distributed
 from torch import nn
 
 from mmikl.core.config_text import ConfigData, own_imports
@@ -32,6 +33,11 @@ def check_config(config: ConfigData, source: str) -> None:
     backend = (prediction_pipeline(config)[0].get("backend_args") or {}).get("backend", "local")
     if backend not in ("local", "disk"):
         raise InputError(f"{source} loads its images from a {backend} store, and not from files. Remove backend_args.")
+    if "'MMSyncBN'" in str(config["model"]) and not is_distributed():
+        raise InputError(
+            f"{source} has MMSyncBN, which only runs in distributed training. Put norm_cfg=dict(type='BN') in its "
+            "place, which takes the same weights."
+        )
 
 
 def student_of(config: ConfigData) -> type[IncrementalDetector]:

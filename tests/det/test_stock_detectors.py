@@ -80,8 +80,8 @@ def taught(labels, out, **request):
     plan = plan_request(start, labels, options, work_dir(out))
     out.mkdir()
     plan.work.mkdir()
-    export(plan, train_step(plan), out).manifest.write(out)
-    return SimpleNamespace(path=out, plan=plan)
+    export(plan, trained := train_step(plan), out).manifest.write(out)
+    return SimpleNamespace(path=out, plan=plan, losses=trained.losses)
 
 
 def student(plan):
@@ -169,7 +169,10 @@ def test_the_old_outputs_are_unchanged_after_growing(step):
 
 
 def test_a_second_step_with_lock_gives_the_old_outputs_bit_for_bit(grown, lessons, tmp_path):
-    locked = taught(lessons[1], tmp_path / "new", model=grown.path, method="lock")
+    """Each family's first step has made dreams, which are most of its cost. Here one family of each kind does."""
+    dreams = grown.plan.base["model"]["type"] in ("FasterRCNN", "FCOS", "DETR")
+    options = {} if dreams else {"Rehearse.dreams": 0}
+    locked = taught(lessons[1], tmp_path / "new", model=grown.path, method="lock", method_options=options)
     with host_scope("mmdet"), torch.no_grad():
         old, new = (load_network(each.path / "config.py", each.path / "model.pth") for each in (grown, locked))
         batch = drawn(old, ([], {}))
@@ -320,7 +323,9 @@ def test_images_with_fewer_places_than_queries_are_refused_and_no_collage_is_tha
     files = saved(tmp_path, stock_config("DINO", side=96, num_queries=100))
     with pytest.raises(mmikl.InputError, match=r"picks 100 queries.*at least 70"):
         mmikl.add(labels=lessons[0], out=tmp_path / "new", input_size=64, **files)
-    taught(lessons[0], tmp_path / "new", method_options={"Rehearse.share": 0.1}, **files)
+    photos = write_shapes(tmp_path / "photos/none.json", 2, ("disc",), seed=2).parent / "images"
+    step = taught(lessons[0], tmp_path / "new", unlabelled=photos, method_options={"Rehearse.share": 0.1}, **files)
+    assert "loss_rehearse" in step.losses
 
 
 def test_images_that_are_too_small_for_the_backbone_are_refused(lessons, tmp_path):
@@ -332,9 +337,16 @@ def test_images_that_are_too_small_for_the_backbone_are_refused(lessons, tmp_pat
         mmikl.add(labels=lessons[0], out=tmp_path / "new", **saved(tmp_path, config))
 
 
-def test_a_config_that_loads_from_a_remote_store_is_refused():
-    with pytest.raises(mmikl.InputError, match=r"from a petrel store.*Remove backend_args"):
-        check_config(read_config("mmdet::dsdl/openimagesv6.py"), "The config")
+@pytest.mark.parametrize(
+    ("file", "message"),
+    [
+        ("dsdl/openimagesv6", "from a petrel store.*Remove backend_args"),
+        ("strong_baselines/mask-rcnn_r50_fpn_rpn-2conv_4conv1fc_syncbn-all_lsj-100e_coco", "MMSyncBN.*type='BN'"),
+    ],
+)
+def test_a_config_that_was_written_for_a_cluster_is_refused_with_its_way_out(file, message):
+    with pytest.raises(mmikl.InputError, match=message):
+        check_config(read_config(f"mmdet::{file}.py"), "The config")
 
 
 def built(name, labels):
