@@ -41,7 +41,7 @@ from mmikl.det.shapes import write_shapes
 from mmikl.errors import InputError, SetupError, first_line
 from mmikl.methods import freeze_early, whiten
 from mmikl.networks.building import build_network, without_pretraining
-from mmikl.networks.pipelines import prediction_pipeline
+from mmikl.networks.pipelines import prediction_dataset, prediction_pipeline
 from mmikl.openmmlab.scope import host_scope
 from mmikl.pose.figures import write_figures
 from mmikl.registry import type_name
@@ -52,6 +52,8 @@ from mmikl.step.plan import Plan
 from mmikl.step.request import open_request, plan_request
 from mmikl.step.work_folder import set_up
 from mmikl.tasks.task import Task, all_tasks, task_of
+
+Row = dict[str, Any]
 
 HOSTS = {"mmdet": "MMDetection", "mmpose": "MMPose"}
 TRAINS, REFUSED, FAILS, TOO_LARGE, NO_MODEL = "trains", "refused", "FAILS", "too large", "no model"
@@ -98,6 +100,17 @@ def with_few_proposals(config: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
+def meta_of(config: dict[str, Any]) -> dict[str, Any]:
+    """The labels' names that trained weights would carry, wherever a config alone may not give them."""
+    if (dataset := prediction_dataset(config)).get("type") == "DeepFashionDataset" and "subset" in dataset:
+        from mmpose.datasets.datasets.utils import parse_pose_metainfo
+
+        described = read_config(f"mmpose::_base_/datasets/deepfashion_{dataset['subset']}.py")
+        return dict(dataset_meta=parse_pose_metainfo(described["dataset_info"]))
+    count = class_count(config["model"])
+    return dict(dataset_meta=dict(classes=[f"class {index}" for index in range(count)])) if count else {}
+
+
 def family_of(model: dict[str, Any]) -> str:
     return type_name(model["head"] if type_name(model) == "TopdownPoseEstimator" else model)
 
@@ -138,10 +151,10 @@ class Trials:
         )
         self.log.touch()
 
-    def results(self) -> dict[str, dict[str, Any]]:
+    def results(self) -> dict[str, Row]:
         return {row["config"]: row for row in map(json.loads, self.log.read_text().splitlines())}
 
-    def record(self, row: dict[str, Any]) -> None:
+    def record(self, row: Row) -> None:
         with self.log.open("a") as log:
             print(json.dumps(row), file=log)
 
@@ -168,23 +181,30 @@ class Trials:
                 if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > 1000 * MOST_MEGABYTES:
                     return
 
-    def outcome(self, row: dict[str, Any], known: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    def outcome(self, row: Row, known: dict[str, Row]) -> Row:
         """Fills in the row as it goes, so that an error shows how far the config has come."""
         config = with_few_proposals(read_config(row["config"]))
         if "type" not in config.get("model", ()):  # a part of other configs
             return dict(outcome=NO_MODEL)
-        row["family"], count = family_of(config["model"]), class_count(config["model"])
-        # A detector's published weights name its classes. A keypoint model's config does.
-        meta = dict(dataset_meta=dict(classes=[f"class {index}" for index in range(count)])) if count else {}
+        row["family"] = family_of(config["model"])
         self.files["model"].write_text(config_text(config))
-        torch.save(dict(meta=meta), self.files["weights"])
+        torch.save(dict(meta=meta_of(config)), self.files["weights"])
         old, _ = open_request(self.files)
         assert isinstance(old, Model)
-        task = task_of(old)
-        task.architecture.abilities(config)
-        with suppress(InputError):  # most heads for keypoints only take their own size
-            config = task.architecture.resized(config, (SIDE, SIDE), True)
-        facts = without_pretraining(config["model"]), prediction_pipeline(config), old.labels.names
+        task_of(old).architecture.abilities(config)
+        if old.manifest.task == "det":
+            return self.trial(row, known, old, task_of(old).architecture.resized(config, (SIDE, SIDE), True))
+        with suppress(InputError, RuntimeError):  # many heads, and a few backbones, only take their own size
+            return self.trial(row, known, old, task_of(old).architecture.resized(config, (SIDE, SIDE), True))
+        row.pop("accepted", None)
+        return self.trial(row, known, old, config)
+
+    def trial(self, row: Row, known: dict[str, Row], old: Model, config: dict[str, Any]) -> Row:
+        """A model that an earlier config has had, with the same pipeline and labels, is not run again."""
+        task, facts = (
+            task_of(old),
+            (without_pretraining(config["model"]), prediction_pipeline(config), old.labels.names),
+        )
         row["model"] = hashlib.sha256(repr(facts).encode()).hexdigest()
         if same := known.get(row["model"]):
             return same | dict(config=row["config"])
@@ -193,7 +213,7 @@ class Trials:
             torch.manual_seed(0)
             network = build_network(config["model"], "The config")
         row["millions"] = sum(weight.numel() for weight in network.parameters()) / 1e6
-        torch.save(dict(meta=meta, state_dict=random_weights(network)), self.files["weights"])
+        torch.save(dict(meta=meta_of(config), state_dict=random_weights(network)), self.files["weights"])
         del network
         plan = self.planned(task, config, SIDE)
         describe(plan)
@@ -222,7 +242,7 @@ class Trials:
             return self.planned(task, task.architecture.resized(config, (least, least), True), least)
 
 
-def gist(row: dict[str, Any]) -> str:
+def gist(row: Row) -> str:
     """Why a config does not train: the message, without the file's name and the advice."""
     reason = re.sub(r"^(\S+\.py|The config|The model|This model)(: its model|:|'s)? ", "", row.get("reason", ""))
     reason = re.split(r" \(|, and |, which | where |\. [A-Za-z]", reason)[0].rstrip(".")
@@ -234,7 +254,7 @@ def counted(counts: Counter[str], between: str) -> str:
     return between.join(f"{name} ({count})" for name, count in counts.most_common())
 
 
-def table(rows: list[dict[str, Any]]) -> Iterator[str]:
+def table(rows: list[Row]) -> Iterator[str]:
     """The families of which some config trains, and then the others by their reasons."""
     families, untaught = defaultdict(list), defaultdict[str, Counter[str]](Counter)
     for row in rows:

@@ -30,9 +30,6 @@ def _resize(config: ConfigData) -> ConfigData:
 def check_config(config: ConfigData, source: str) -> None:
     if not prediction_pipeline(config):
         raise InputError(f"{source} needs a test_dataloader with a pipeline, to say how images are prepared.")
-    backend = (prediction_pipeline(config)[0].get("backend_args") or {}).get("backend", "local")
-    if backend not in ("local", "disk"):
-        raise InputError(f"{source} loads its images from a {backend} store, and not from files. Remove backend_args.")
     if "'MMSyncBN'" in str(config["model"]) and not is_distributed():
         raise InputError(
             f"{source} has MMSyncBN, which only runs in distributed training. Put norm_cfg=dict(type='BN') in its "

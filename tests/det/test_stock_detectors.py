@@ -17,7 +17,7 @@ import mmikl
 from mmikl.core.config_text import config_text, read_config
 from mmikl.core.model_dir import work_dir
 from mmikl.det.branched import own_branch
-from mmikl.det.configs import check_config, resized
+from mmikl.det.configs import resized
 from mmikl.det.detectors import IncrementalDetector
 from mmikl.det.distances import by_place, feature_distance
 from mmikl.det.passes import box_head_outputs, box_head_stages, query_pass
@@ -38,6 +38,7 @@ from mmikl.step.export import export
 from mmikl.step.method_specs import weights_of
 from mmikl.step.request import open_request, plan_request
 from mmikl.step.train import train_step
+from mmikl.tasks.model_loading import task_of_config
 from mmikl.tasks.task import all_tasks
 
 pytestmark = pytest.mark.slow
@@ -346,7 +347,7 @@ def test_images_that_are_too_small_for_the_backbone_are_refused(lessons, tmp_pat
 )
 def test_a_config_that_was_written_for_a_cluster_is_refused_with_its_way_out(file, message):
     with pytest.raises(mmikl.InputError, match=message):
-        check_config(read_config(f"mmdet::{file}.py"), "The config")
+        task_of_config(read_config(f"mmdet::{file}.py"), "The config")
 
 
 def built(name, labels):
