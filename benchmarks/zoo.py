@@ -245,7 +245,7 @@ class Trials:
 def gist(row: Row) -> str:
     """Why a config does not train: the message, without the file's name and the advice."""
     reason = re.sub(r"^(\S+\.py|The config|The model|This model)(: its model|:|'s)? ", "", row.get("reason", ""))
-    reason = re.split(r" \(|, and |, which | where |\. [A-Za-z]", reason)[0].rstrip(".")
+    reason = re.split(r" \(|, (?:and|which|to|so) | where |: it |\. [A-Za-z]", reason)[0].rstrip(".")
     reason = "has no adapter" if reason in (f"is a {row['family']}", f"has a {row['family']}") else reason
     return reason if row["outcome"] == REFUSED else f"{row['outcome']} {reason}".strip()
 
