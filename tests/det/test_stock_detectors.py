@@ -171,8 +171,8 @@ def test_the_old_outputs_are_unchanged_after_growing(step):
 
 def test_a_second_step_with_lock_gives_the_old_outputs_bit_for_bit(grown, lessons, tmp_path):
     """Each family's first step has made dreams, which are most of its cost. Here one family of each kind does."""
-    dreams = grown.plan.base["model"]["type"] in ("FasterRCNN", "FCOS", "DETR")
-    options = {} if dreams else {"Rehearse.dreams": 0}
+    as_it_is = grown.plan.base["model"]["type"] in ("FasterRCNN", "FCOS", "DETR") or grown.plan.record.method != "keep"
+    options = {} if as_it_is else {"Rehearse.dreams": 0}
     locked = taught(lessons[1], tmp_path / "new", model=grown.path, method="lock", method_options=options)
     with host_scope("mmdet"), torch.no_grad():
         old, new = (load_network(each.path / "config.py", each.path / "model.pth") for each in (grown, locked))
