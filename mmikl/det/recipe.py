@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from torch import nn
+
 from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.core.console import note
 from mmikl.core.splits import sample_of
@@ -22,7 +24,7 @@ from mmikl.tasks.schedule import Schedule
 
 _PROBED, _PROBE_SIDE = 4, 256
 _LOW_RATE, _HIGH_RATE, _LOCKED_RATE, _ROW_RATE = 1e-4, 5e-4, 1e-3, 6e-3
-_NARROW = 1000  # inputs to a channel of the backbone
+_NARROW, _SMALL = 1000, 15e6  # inputs to a channel of the backbone, and its weights
 _DENSE_FROZEN_SHARE, _TWO_STAGE_REHEARSAL = 0.2, 0.3
 # Whiten's gains where the old classes are nearly all of the classes, and where the new ones are. The nearer a layer
 # is to the outputs, the less of what the model knows passes through it.
@@ -45,7 +47,7 @@ def _recipe(given: Situation) -> Recipe:
     with host_scope("mmdet"):
         configs.check_network(given.base, given.network)
     on_gpu, images = given.device.type == "cuda", given.data.train.images
-    epochs = min(max(round((400 if on_gpu else 110) / math.sqrt(len(images))), 6), 100)
+    epochs = min(max(round((400 if on_gpu else 110) / math.sqrt(len(images) / given.data.thinning)), 6), 100)
     if given.old is None:
         # Fresh layers have no statistics to keep. A pretrained backbone keeps its own through norm_eval.
         depth = measures.depth_of(given.network.backbone)
@@ -57,7 +59,7 @@ def _recipe(given: Situation) -> Recipe:
     lr = given.options.lr or (_LOW_RATE if given.options.optimizer else _measured_rate(given, reasons))
     schedule = Schedule(epochs, 4 if on_gpu else 2, lr, "freeze", lr_multipliers=student.rate_factors())
     one_stage = Ability.ONE_STAGE in student.abilities
-    narrow = Ability.DENSE_HEAD in student.abilities and measures.fan_in(given.network.backbone) < _NARROW
+    narrow = Ability.DENSE_HEAD in student.abilities and is_narrow(given.network.backbone)
     parts = given.without(
         *unused_parts(student.abilities), *([] if narrow and not given.options.optimizer else [Whiten])
     )
@@ -82,6 +84,11 @@ def _recipe(given: Situation) -> Recipe:
         reasons["parts"] = "If the images lack old classes, the step also rehearses on images made from the old model."
     joining, photos = _unlabelled_shares(given.data, parts)
     return Recipe(schedule, parts, branches=given.has(Lock), reasons=reasons, joining=joining, photos=photos)
+
+
+def is_narrow(backbone: nn.Module) -> bool:
+    """A ResNet-50's bottlenecks give its channels few inputs too, but it has features to spare."""
+    return measures.fan_in(backbone) < _NARROW and sum(each.numel() for each in backbone.parameters()) < _SMALL
 
 
 def _unlabelled_shares(data: StepData, parts: Parts) -> tuple[tuple[ImageRecord, ...], tuple[ImageRecord, ...]]:

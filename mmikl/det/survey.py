@@ -18,7 +18,7 @@ def survey(old: Model, labels: Labels, framing: Framing) -> list[str]:
     taken, seen = confusions(sample, predict_boxes(old.whole or old, sample, framing.device))
     lines = []
     for name, counts in taken.items():
-        shares = [f"{other} ({count / counts.total():.0%})" for other, count in counts.most_common() if other]
+        shares = [f"{other} ({max(n / counts.total(), 0.01):.0%})" for other, n in counts.most_common() if other]
         lines += [f"The old model takes {name} for {', '.join(shares[:_MOST_NAMED])}."] if shares else []
     if distinct := [name for name, counts in taken.items() if not any(counts)]:
         lines.append(f"The old model does not mistake {listing(distinct, 20)} for any of its classes.")

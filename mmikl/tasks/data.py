@@ -13,6 +13,8 @@ from mmikl.core.model_dir import Model
 from mmikl.labelling.job import Labelled, Labelling
 from mmikl.tasks.options import StepOptions
 
+_MOST_THINNING = 4
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -57,6 +59,17 @@ class StepData:
         """The new labels that some of the labelled images were not searched for."""
         sets = {image.searched for image in self.train.images if image.searched}
         return tuple(name for name in self.space.new if any(name not in searched for searched in sets))
+
+    @property
+    def thinning(self) -> float:
+        """How many training images there are for each that was searched for a new label, on average and up to 4.
+
+        Images that say nothing of the new labels must not shorten the schedule on which those are learned.
+        """
+        images, new = self.train.images, self.space.new
+        searched = sum(image.was_searched_for(name) for image in images for name in self.partly_searched)
+        searched += len(images) * (len(new) - len(self.partly_searched))
+        return min(len(images) * len(new) / searched, _MOST_THINNING) if searched else 1
 
 
 @dataclass(frozen=True)

@@ -96,3 +96,13 @@ def test_amp_reaches_the_backbones_and_not_the_heads(started):
     assert kinds["student", "head"] == kinds["teacher", "head"] == torch.float32
     assert kinds["student", "backbone"] == kinds["teacher", "backbone"] == torch.bfloat16
     assert extract_features(scaling(1.0), torch.ones(1, 1, 1, 1), "bfloat16")[0].dtype == torch.float32
+
+
+def test_the_small_yolox_is_narrow_and_no_resnet_is():
+    from mmdet.models.backbones import CSPDarknet, ResNet
+
+    from mmikl.det.recipe import is_narrow
+
+    with torch.device("meta"):
+        backbones = CSPDarknet(deepen_factor=0.33, widen_factor=0.5), ResNet(18), ResNet(50)
+    assert list(map(is_narrow, backbones)) == [True, False, False]

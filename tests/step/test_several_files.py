@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -88,6 +89,16 @@ def test_eval_counts_the_false_alarms_in_a_file_of_negatives(detector, shapes, t
     assert both.counts == alone.counts and both.values["disc"]["boxes"] >= alone.values["disc"]["boxes"] + 12
     with pytest.raises(mmikl.InputError):
         mmikl.evaluate(detector, empty)
+
+
+def test_an_old_file_does_not_shorten_the_training_of_the_new_labels(first, figures, tmp_path):
+    def epochs(*files):
+        notes = mmikl.check(list(files), first, refine_all=True, lr=1e-3, **QUICK).notes
+        return int(re.search(r"(\d+) epochs", " ".join(notes))[1])
+
+    legs = write_figures(tmp_path / "legs.json", 48, LEGS, seed=1)
+    assert epochs(legs) == epochs(figures.upper, legs) == round(260 / math.sqrt(48))
+    assert epochs(figures.upper, figures.legs) == round(2 * 260 / math.sqrt(96 + 12))
 
 
 def marks_of(model, mark):
