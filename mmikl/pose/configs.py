@@ -24,6 +24,8 @@ _CROP_JITTER = dict(shift_factor=0.08, shift_prob=1.0, scale_factor=(0.8, 1.2), 
 # Whole images, such as X-rays, are framed alike by whoever takes them.
 _FRAME_JITTER = dict(shift_factor=0.04, shift_prob=1.0, scale_factor=(0.9, 1.1), rotate_factor=10.0, rotate_prob=1.0)
 _PREDICTED_WEIGHT = 0.5
+# At full weight, the points of a half-trained student hold it to its own errors.
+_FILLED_WEIGHT = 0.2
 _VISUALIZER = dict(type="PoseLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer")
 
 
@@ -96,10 +98,11 @@ def step_config(draft: Draft) -> ConfigData:
     dataset = dict(type="mmikl.KeypointDataset", metainfo=to_metainfo(labels))
     trained: ConfigData = dataset | dict(ann_file=str(draft.train))
     *steps, pack = caching_pixels(_train_pipeline(base, flip, data.traits["whole_images"]))
-    if any(image.model_labelled for image in data.train.images) or (
-        data.labelling and data.labelling.unlabelled.images
-    ):
-        trained["predicted_weight"], steps = _PREDICTED_WEIGHT, [*steps, dict(type="mmikl.WeighKeypoints")]
+    predicted = any(image.model_labelled for image in data.train.images)
+    predicted = predicted or bool(data.labelling and data.labelling.unlabelled.images)
+    if predicted or data.partly_searched:
+        trained["predicted_weight"] = _PREDICTED_WEIGHT if predicted else _FILLED_WEIGHT
+        steps = [*steps, dict(type="mmikl.WeighKeypoints")]
     loader = dict(dataset=trained | dict(pipeline=[*steps, pack]))
     config = own_imports(base) | dict(model=model, train_dataloader=loader)
     if any(is_part(part, Thaw) for part in step["methods"]):

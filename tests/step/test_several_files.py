@@ -156,6 +156,8 @@ def test_the_student_marks_new_keypoints_on_the_old_images(first, figures, tmp_p
     truth = json.loads(write_figures(upper, 16, UPPER_BODY + LEGS, seed=0).read_text())["annotations"]
     true = np.array([each["keypoints"] for each in truth]).reshape(16, -1, 3)[..., :2]
     marked, placed = (np.concatenate([info[key] for info in infos]) for key in ("keypoints_visible", "keypoints"))
+    weights = np.stack([info["label_weights"] for info in infos])[:, len(UPPER_BODY) :]
+    assert np.allclose(weights[marked[:, len(UPPER_BODY) :] > 0], 0.2)
     errors, new = np.linalg.norm(placed - true, axis=2), np.arange(true.shape[1]) >= len(UPPER_BODY)
     assert errors[:, ~new].max() < 1e-3 and marked[:, new].sum() >= 8
     assert np.median(errors[:, new][marked[:, new] > 0]) < 0.05 * 192  # what counts as right; a heatmap cell is 12
