@@ -91,7 +91,7 @@ def test_a_resumed_run_ends_the_same_and_the_model_keeps_no_notes(detector, shap
 
 def test_two_processes_share_their_notes(two_processes, detector, shapes):
     step = dict(model=str(detector.path), labels=str(shapes.new)) | QUICK | dict(epochs=2)
-    assert two_processes(step, ["FreezeEarly", "Recall"]).stderr.count("Method FreezeEarly+Recall") == 1
+    assert two_processes(step, ["FreezeEarly", "Recall"]).stderr.count("method is FreezeEarly+Recall") == 1
 
 
 def test_an_unlabelled_image_has_only_old_objects_for_the_rpn(det_runner):
