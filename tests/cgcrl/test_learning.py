@@ -100,6 +100,8 @@ def test_cmrm_keeps_the_old_marks_which_plain_training_loses(agent, marks, tmp_p
     kept = mmikl.add(agent, marks.new, tmp_path / "kept", val=marks.test, **LEARNING | dict(epochs=6))
     lost = mmikl.add(agent, marks.new, tmp_path / "lost", method="finetune", **LEARNING | dict(epochs=2))
     found = hits(kept, marks)
+    # Q-learning follows its own moves, so another processor's rounding gives another agent. Its share of 40 images
+    # then has a standard error of 8 points.
     assert kept.manifest.history[-1].method == "cgcrl" and min(found["disc"], found["hole"]) >= 50
     assert found["split"] >= 15  # so small a network finds about half of these, and a guess finds 2%
     assert hits(lost, marks)["hole"] <= 30

@@ -30,6 +30,18 @@ def test_a_noted_box_follows_the_flip_and_the_scale_and_the_teacher_rests(det_ru
         assert step.losses(batch)["loss_recall"].isfinite()
 
 
+def test_the_old_objects_that_nobody_boxed_become_labels(det_runner):
+    with det_runner([dict(type="Recall", threshold=0.5)]) as runner:
+        step, counts = runner.model.step, torch.zeros(2, 2)
+        for batch in step.batches():
+            for row, each in zip(counts, (batch, step.methods[0].targets(batch, None)), strict=True):
+                labels = torch.cat([sample.gt_instances.labels for sample in each.samples])
+                row += torch.stack([(labels < 2).sum(), (labels >= 2).sum()])
+    (old, new), (old_after, new_after) = counts.tolist()
+    # The eight images have 32 shapes, so those that the file leaves out are the old ones.
+    assert old == 0 and new_after == new and (32 - new) / 2 < old_after <= 32 - new + 2
+
+
 def test_the_noted_logits_are_the_same_from_either_side(det_runner):
     with det_runner([dict(type="Recall")], **{"train_dataloader.dataset.pipeline.3.prob": 0.0}) as runner:
         step, batch = runner.model.step, next(runner.model.step.batches())
