@@ -66,9 +66,9 @@ class StepData:
 
         Images that say nothing of the new labels must not shorten the schedule on which those are learned.
         """
-        images, new = self.train.images, self.space.new
-        searched = sum(image.was_searched_for(name) for image in images for name in self.partly_searched)
-        searched += len(images) * (len(new) - len(self.partly_searched))
+        images, new, partly = self.train.images, self.space.new, self.partly_searched
+        searched = sum(image.was_searched_for(name) for image in images for name in partly)
+        searched += len(images) * (len(new) - len(partly))
         return min(len(images) * len(new) / searched, _MOST_THINNING) if searched else 1
 
 
