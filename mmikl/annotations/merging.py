@@ -63,10 +63,7 @@ def _same_images(files: Sequence[Labels]) -> list[_Versions]:
     images: list[_Versions] = []
     known: tuple[dict[Hashable, list[_Versions]], ...] = defaultdict(list), defaultdict(list)
     for index, file in enumerate(files):
-        keys = [
-            ((image.path.resolve(), image.video_frame), image.look and (image.size, image.look.digest))
-            for image in file.images
-        ]
+        keys = [((image.path.resolve(), image.video_frame), image.pixel_key) for image in file.images]
         homes: list[_Versions | None] = [None] * len(keys)
         for kind, earlier in enumerate(known):
             offers: dict[Hashable, Iterator[_Versions]] = {}

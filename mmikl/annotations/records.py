@@ -113,6 +113,11 @@ class ImageRecord:
         """For a frame, its video's name: the folder in its own name, or else that of the file."""
         return self.name.rpartition("/")[0] or self.path.name
 
+    @property
+    def pixel_key(self) -> tuple[object, ...] | None:
+        """Equal for images with equal pixels. None until the image has been looked at."""
+        return (self.size, self.look.digest) if self.look else None
+
     def was_searched_for(self, name: str) -> bool:
         return self.searched is None or name in self.searched
 

@@ -1,5 +1,6 @@
 """Decides what a step does with the images of ``--unlabelled``: have them labelled, or rehearse the old labels."""
 
+from collections.abc import Set
 from dataclasses import replace
 
 from mmikl.annotations.records import ImageRecord, Instance, Labels
@@ -62,8 +63,8 @@ def unsearched_photos(task: Task, sources: Sources) -> tuple[ImageRecord, ...]:
 def _further_images(unlabelled: Unlabelled, sources: Sources) -> Labels:
     """Without the images that the labels have too, under whatever link or as a copy."""
 
-    def keys(image: ImageRecord) -> set[object]:
-        return {image.path.resolve(), *([(image.size, image.look.digest)] if image.look else [])}
+    def keys(image: ImageRecord) -> Set[object]:
+        return {image.path.resolve(), image.pixel_key} - {None}
 
     labelled = (image for each in (sources.labels, sources.val) if each for image in each.images)
     images, taken = unlabelled.images, {key for image in labelled for key in keys(image)}
