@@ -17,6 +17,8 @@ from mmikl.methods import Method
 from mmikl.registry import METHODS
 from mmikl.step.hooks import FiniteLossHook
 
+pytestmark = pytest.mark.slow
+
 #: The brightness of each mark's left and right half.
 MARKS = dict(disc=(250, 250), hole=(10, 10), split=(250, 10))
 SMALL = dict(

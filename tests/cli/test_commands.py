@@ -11,6 +11,7 @@ from mmikl.cli.lists import spread_lists
 from mmikl.pose.figures import LEGS, UPPER_BODY
 
 
+@pytest.mark.slow
 def test_the_demo_shows_that_fine_tuning_forgets_and_the_default_does_not(command, tmp_path):
     result = command("demo", "--out", tmp_path / "demo", "--device", "cpu")
     rows = {line.split()[0]: line.split()[-2:] for line in result.out.splitlines() if len(line.split()) > 2}

@@ -15,6 +15,7 @@ from mmikl.protocols.protocol import Protocol
 from mmikl.step.train import running
 
 
+@pytest.mark.slow
 def test_the_demo_shows_that_fine_tuning_forgets_and_the_default_does_not(tmp_path):
     scores = mmikl.demo("det", tmp_path, device="cpu").scores
     old, new = ("disc", "triangle"), ("cross", "ring")
@@ -134,6 +135,7 @@ def test_every_shipped_protocol_cuts_all_its_classes_in_order(root):
         assert f"_{len(groups[0])}-{len(groups[1])}_" in path.name
 
 
+@pytest.mark.slow
 def test_the_voc_protocol_trains_the_stock_detector_on_stand_in_files(root, tmp_path):
     from standins import write_voc
 

@@ -155,6 +155,7 @@ def test_the_methods_that_only_look_at_parameters_serve_detection(detector, shap
     assert drift(detector, add("fused", [dict(type="WF")])) == pytest.approx(free / 2, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_two_processes_stay_identical(two_processes, watched, figures):
     step = dict(model=watched.path, labels=figures.legs, ignore=LEGS[:2], **QUICK | dict(batch_size=3))
     two_processes(step, ["RW", "EWC", "MAS", "AFEC", "WF"])

@@ -60,6 +60,7 @@ def test_a_heatmap_model_stays_stock_and_exact_over_two_steps_and_learns(first, 
     assert mmikl.evaluate(two, figures.test, measure="PCK@0.1").scores.mean(KNEES) > 70
 
 
+@pytest.mark.slow
 def test_a_head_that_cannot_widen_gets_branches_which_work_in_every_command(stock_model, figures, command, tmp_path):
     model = dict(backbone=dict(widen_factor=0.125, deepen_factor=0.1), head=dict(in_channels=128))
     config, weights = stock_model(BODY + "rtmpose/coco/rtmpose-t_8xb256-420e_coco-256x192.py", model, lively)

@@ -109,6 +109,7 @@ def test_without_transformers_the_default_is_cc2d_and_dino_is_refused(first, sca
         scarce.add(labeller="dino")
 
 
+@pytest.mark.slow
 def test_cc2d_learns_to_find_a_point_again(tmp_path):
     from mmikl.annotations.records import Box, ImageRecord, Instance
     from mmikl.pose import Scene

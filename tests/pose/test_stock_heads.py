@@ -102,6 +102,7 @@ def with_lively_head(checkpoint):
 
 
 @pytest.mark.parametrize("name", STOCK)
+@pytest.mark.slow
 def test_a_stock_head_grows_trains_exports_and_reloads(name, stock_model, feet, tmp_path):
     from mmpose.apis import inference_topdown, init_model
 

@@ -80,6 +80,7 @@ def slots(tree):
 
 
 @each_stored_model
+@pytest.mark.slow
 def test_a_damaged_manifest_is_refused_or_can_be_shown(model, tmp_path):
     stored, refused = json.loads((model / "mmikl.json").read_text()), 0
     for parent, key in list(slots(stored)):

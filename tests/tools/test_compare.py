@@ -23,6 +23,7 @@ def protocol(figures):
     return dict(protocol=data, step=dict(epochs=2, input_size=64, measure="MRE (px)", device="cpu"))
 
 
+@pytest.mark.slow
 def test_methods_share_a_watched_first_model_and_the_tables_hold_their_means(command, protocol, tmp_path):
     (tmp_path / "protocol.py").write_text(config_text(protocol))
     out = tmp_path / "out"
@@ -52,6 +53,7 @@ def test_methods_share_a_watched_first_model_and_the_tables_hold_their_means(com
     assert fewer.err.count("Already trained") == 2 and not (out / "seed0/step0").exists()
 
 
+@pytest.mark.slow
 def test_a_sweep_chooses_on_the_validation_part_and_passes_over_divergence(protocol, tmp_path):
     result = mmikl.compare(protocol, tmp_path, methods=["mse", "finetune"], sweep=[0.001, 1, 1e60])
     (sweep,) = result.sweeps.values()
@@ -76,6 +78,7 @@ def test_overwrite_restarts_an_unfinished_step_whose_options_changed(protocol, t
     assert mmikl.compare(protocol, tmp_path, overwrite=True, **options).report.is_file()
 
 
+@pytest.mark.slow
 def test_a_detection_protocol_is_compared(shapes, tmp_path):
     data = dict(
         arch="tiny", train=dict(labels=shapes.test), test=dict(labels=shapes.test), steps=[2, 2], images="shared"
@@ -111,6 +114,7 @@ def test_held_out_images_reach_no_step(protocol):
         assert all(len(part) == 5 and part.isdisjoint(val | test) for part in rest)
 
 
+@pytest.mark.slow
 def test_the_page_on_writing_a_method_runs_as_written(root, command, protocol, tmp_path, monkeypatch):
     page = (root / "docs/own-method.md").read_text()
     for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL):

@@ -62,6 +62,7 @@ def test_head_2023_is_unpacked_without_its_padding(head2023):
     ("name", "measure"),
     [("4step_atrw-256x256", "PCK@0.05"), ("5step_head2023-512x512", "MRE (mm)"), ("2step_chest-512x512", "MRE (px)")],
 )
+@pytest.mark.slow
 def test_each_data_set_trains_two_steps(name, measure, request, tmp_path):
     write = write_atrw if "atrw" in name else write_chest if "chest" in name else None
     data = write(tmp_path / "data") if write else request.getfixturevalue("head2023")
@@ -71,6 +72,7 @@ def test_each_data_set_trains_two_steps(name, measure, request, tmp_path):
     assert matrix.measure == measure and matrix.average_transfer(1) is not None
 
 
+@pytest.mark.slow
 def test_rsn_trains_on_mpii(tmp_path):
     changes = {"protocol.root": write_mpii(tmp_path / "data"), "protocol.val": None, "protocol.steps": [5, 3]}
     narrow = {

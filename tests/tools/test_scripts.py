@@ -31,6 +31,7 @@ def script(root, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_split_mpii_trains_hrnet_for_two_steps_and_test_scores_it(script, root, tmp_path):
     options = [
         f"protocol.root={write_mpii(tmp_path / 'mpii')}",
@@ -63,6 +64,7 @@ def protocol(figures):
     )
 
 
+@pytest.mark.slow
 def test_methods_share_one_first_model_and_joint_has_no_transfer(protocol, tmp_path):
     def run(method):
         return mmikl.run_protocol(protocol | dict(step=protocol["step"] | dict(method=method)), tmp_path).matrix
