@@ -43,6 +43,7 @@ def joined_instance(earlier: Instance, later: Instance) -> Instance:
         points={**earlier.points, **later.points},
         head_size=later.head_size or earlier.head_size,
         mask=later.mask or earlier.mask,
+        files=earlier.files + later.files,
     )
 
 

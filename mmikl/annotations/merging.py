@@ -42,7 +42,7 @@ def merged(files: Sequence[Labels]) -> Labels:
         notes.append(
             f"{files[index].source}: {len(places)} instances match none that an earlier file has in the same image, in "
             f"{listing(dict.fromkeys(places), 3)}. They count as further subjects. If they are not, give each subject "
-            "the same box in both files."
+            "the same box in both files, or let --detector or --boxes join them."
         )
 
     def union(field: str) -> tuple:
@@ -135,7 +135,8 @@ class _Joiner:
         instances: list[Instance] = []
         for index, image in versions.items():
             own = self.declared[index] if image.searched is None else image.searched & self.declared[index]
-            marks = [replace(each, origin=f"{each.origin} of {self.titles[index]}") for each in image.instances]
+            title, files = self.titles[index], (index,)
+            marks = [replace(each, origin=f"{each.origin} of {title}", files=files) for each in image.instances]
             if not searched:
                 instances, differing = marks, Counter[str]()
             elif self.files[index].keypoints:

@@ -71,6 +71,8 @@ class Instance:
     mask: Mask | None = field(default=None, repr=False)
     #: A number that the same object has in the other frames of its video.
     track: int | None = field(default=None, compare=False)
+    #: Among several label files, the positions of those that mark it.
+    files: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def hugs_points(self) -> bool:

@@ -193,10 +193,10 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def unlabelled_images(source: Path, spacing: float | None = None, skipping: bool = False) -> Labels:
+def unlabelled_images(source: Path, spacing: float | None = None) -> Labels:
     """One image, the frames of a video, or every image in and below a folder: checked, and with no instances."""
     if spacing is not None:
-        found, spacing = unlabelled_images(source, skipping=skipping), positive(spacing, "--spacing", str(source))
+        found, spacing = unlabelled_images(source), positive(spacing, "--spacing", str(source))
         return replace(found, images=tuple(replace(image, spacing=spacing) for image in found.images))
     if not source.exists():
         raise InputError(f"{source}: no such image, video or folder.")
@@ -206,4 +206,4 @@ def unlabelled_images(source: Path, spacing: float | None = None, skipping: bool
     if not files:
         raise InputError(f"{source} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
     records = (ImageRecord(file.relative_to(folder).as_posix(), file.absolute()) for file in files)
-    return with_checked_images(Labels(str(source), tuple(records)), looking=not skipping, skipping=skipping)
+    return with_checked_images(Labels(str(source), tuple(records)), looking=True)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from mmikl.annotations.matching import joined_instance
 from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels
 from mmikl.core.console import note
 from mmikl.core.model_dir import Model
@@ -131,17 +132,38 @@ def box_pairs(instances: Sequence[Instance], boxed: Sequence[Instance]) -> dict[
     return {int(row): int(column) for row, column in pairs if fits[row, column] > 0}
 
 
+def _placed(instances: Sequence[Instance], boxed: Sequence[Instance]) -> list[tuple[Instance, Box | None]]:
+    """Each instance and its box, if it gets one. Different label files' marks in one box become one instance."""
+    kept, holders = dict(enumerate(instances)), dict[int, int]()
+    for files in dict.fromkeys(each.files for each in instances):
+        rows = [row for row, each in enumerate(instances) if each.files == files]
+        names = {name for row in rows for name in instances[row].points}
+        # Whether those that share a file or a keypoint are one subject was settled when the files were read.
+        taken = {at for at, row in holders.items() if {*kept[row].files} & {*files} or kept[row].points.keys() & names}
+        free = [at for at in range(len(boxed)) if at not in taken]
+        for i, j in box_pairs([instances[row] for row in rows], [boxed[at] for at in free]).items():
+            if (holder := holders.setdefault(free[j], rows[i])) != rows[i]:
+                kept[holder] = joined_instance(kept[holder], kept.pop(rows[i]))
+    boxes = {row: boxed[at].box for at, row in holders.items()}
+    return [(each, boxes.get(row)) for row, each in kept.items()]
+
+
+def _note_joined(labels: Labels, count: int) -> None:
+    if count:
+        note(f"{labels.source}: joining {count} instances with another file's that lie in the same box.")
+
+
 def _with_given_boxes(labels: Labels, boxes: Labels) -> Labels:
     by_file = {image.path.resolve(): [each for each in image.instances if each.box] for image in boxes.images}
-    images, spare = [], 0
+    images, spare, joined = [], 0, 0
     for image in labels.images:
-        offered, instances = by_file.get(image.path.resolve(), []), list(image.instances)
-        pairs = box_pairs(instances, offered)
-        for row, column in pairs.items():
-            if instances[row].box is None or instances[row].hugs_points:
-                instances[row] = replace(instances[row], box=offered[column].box)
+        offered = by_file.get(image.path.resolve(), [])
+        placed = _placed(image.instances, offered)
+        instances = (replace(i, box=box) if box and (i.box is None or i.hugs_points) else i for i, box in placed)
         images.append(replace(image, instances=tuple(instances)))
-        spare += len(offered) - len(pairs)
+        spare += len(offered) - sum(box is not None for _, box in placed)
+        joined += len(image.instances) - len(placed)
+    _note_joined(labels, joined)
     if spare:
         note(f"{boxes.source}: not using {spare} boxes that hold no points, on images that {labels.source} labels.")
     return replace(labels, images=tuple(images))
@@ -149,12 +171,14 @@ def _with_given_boxes(labels: Labels, boxes: Labels) -> Labels:
 
 def _matched(labels: Labels, found: Labels) -> Labels:
     """Each instance with a detected box of its own. Those that get none are reported and left out."""
-    images, unmatched = [], []
+    images, unmatched, joined = [], [], 0
     for image, result in zip(labels.images, found.images, strict=True):
-        boxes = {row: result.instances[at].box for row, at in box_pairs(image.instances, result.instances).items()}
-        unmatched += [f"{each.origin} in {image.name}" for row, each in enumerate(image.instances) if row not in boxes]
-        if boxes:
-            images.append(replace(image, instances=tuple(replace(image.instances[r], box=b) for r, b in boxes.items())))
+        placed = _placed(image.instances, result.instances)
+        unmatched += [f"{each.origin} in {image.name}" for each, box in placed if box is None]
+        joined += len(image.instances) - len(placed)
+        if instances := tuple(replace(each, box=box) for each, box in placed if box):
+            images.append(replace(image, instances=instances))
+    _note_joined(labels, joined)
     if not images:
         raise InputError(
             f"{labels.source}: no instance lies in a box that the detector found. Pass another --detector. "

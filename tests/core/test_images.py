@@ -12,6 +12,7 @@ from pydicom.uid import JPEGLSLossless
 from standins import write_dicom
 
 from mmikl import InputError, read_image
+from mmikl.core.footage import open_footage
 from mmikl.core.images import inspect_image, unlabelled_images
 
 NOISE = np.random.default_rng(0).integers(0, 255, (60, 90, 3), dtype=np.uint8)
@@ -232,6 +233,6 @@ def test_what_a_folder_holds_besides_sound_images_is_counted(tmp_path, capsys):
         (tmp_path / name).touch()
     with pytest.raises(InputError, match=r"cut.png is truncated.*'empty.png'"):
         unlabelled_images(tmp_path)
-    assert [image.name for image in unlabelled_images(tmp_path, skipping=True).images] == ["a.png", "c.jfif"]
+    assert [image.name for image in open_footage(tmp_path).stills] == ["a.png", "c.jfif"]
     said = capsys.readouterr().err
     assert "passing over 1 files" in said and "leaving out 2 images" in said
