@@ -243,8 +243,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the later steps, which share one first model")
     parser.add_argument("--shots", type=int, help="label only this many images in each later step")
     parser.add_argument("--validate", action="store_true", help="score on a fifth of the training images")
+    parser.add_argument("--train", nargs="+", metavar="K=V", help="options of mmikl.train; use another --out")
+    parser.add_argument("--add", nargs="+", metavar="K=V", help="options of mmikl.add; use another --out")
     args = parser.parse_args()
     benchmark, out = BENCHMARKS[args.benchmark], args.out / "validate" if args.validate else args.out
+    train, add = settings(args.train, "--train") or {}, settings(args.add, "--add") or {}
+    benchmark = replace(benchmark, train=benchmark.train | train, add=benchmark.add | add)
     run = Run(benchmark, args.data, out, args.seed, args.shots, args.validate)
     rows = [run.row(method) for method in ("first", *(args.methods or benchmark.methods.split()))]
     Table(args.benchmark, tuple(rows[0]), [list(row.values()) for row in rows]).print()
