@@ -102,7 +102,10 @@ def step_config(draft: Draft) -> ConfigData:
     predicted = predicted or bool(data.labelling and data.labelling.unlabelled.images)
     if predicted or data.partly_searched:
         trained["predicted_weight"] = _PREDICTED_WEIGHT if predicted else _FILLED_WEIGHT
-        steps = [*steps, dict(type="mmikl.WeighKeypoints")]
+        # Else a new keypoint that few images were searched for would be drowned out by the other keypoints.
+        factors = dict.fromkeys(labels.names, 1.0) | {name: data.thinning_of(name) for name in data.partly_searched}
+        weighing = dict(factors=[round(factor, 2) for factor in factors.values()]) if data.partly_searched else {}
+        steps = [*steps, dict(type="mmikl.WeighKeypoints", **weighing)]
     loader = dict(dataset=trained | dict(pipeline=[*steps, pack]))
     config = own_imports(base) | dict(model=model, train_dataloader=loader)
     if any(is_part(part, Thaw) for part in step["methods"]):

@@ -99,8 +99,15 @@ class WeighKeypoints:
     """Multiplies the targets' weights by :class:`KeypointDataset`'s. It goes after ``GenerateTarget``.
 
     They cannot travel as visibilities, below one half of which the codecs draw no target.
+
+    Args:
+        factors: A further one for each output. It stays with its output when a flip swaps left and right.
     """
+
+    def __init__(self, factors: Sequence[float] = (1,)) -> None:
+        self.factors = np.array(factors, dtype=np.float32)
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
         order = results["flip_indices"] if results.get("flip") else slice(None)
-        return results | dict(keypoint_weights=results["keypoint_weights"] * results["label_weights"][order])
+        weights = results["label_weights"][order] * self.factors
+        return results | dict(keypoint_weights=results["keypoint_weights"] * weights)

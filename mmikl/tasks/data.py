@@ -71,6 +71,11 @@ class StepData:
         searched += len(images) * (len(new) - len(partly))
         return min(len(images) * len(new) / searched, _MOST_THINNING) if searched else 1
 
+    def thinning_of(self, name: str) -> float:
+        """The same for one new label."""
+        searched = sum(image.was_searched_for(name) for image in self.train.images)
+        return min(len(self.train.images) / searched, _MOST_THINNING) if searched else 1
+
 
 @dataclass(frozen=True)
 class Labellers:

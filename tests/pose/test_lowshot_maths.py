@@ -146,6 +146,11 @@ def test_the_weights_are_flipped_with_their_points():
     assert WeighKeypoints()(sample | dict(flip=False))["keypoint_weights"].tolist() == [[1, 2, 3]]
 
 
+def test_a_factor_stays_with_its_output_in_a_flip():
+    sample = dict(keypoint_weights=np.ones((1, 3)), label_weights=np.array([1, 2, 3]), flip_indices=[0, 2, 1])
+    assert WeighKeypoints([1, 1, 10])(sample | dict(flip=True))["keypoint_weights"].tolist() == [[1, 3, 20]]
+
+
 @given(st.integers(0, 99))
 def test_only_true_labels_are_held_out_and_complete_images_are_the_shots(seed):
     whole, half, guessed = dict(a=Point(1, 1), b=Point(2, 2)), dict(a=Point(1, 1)), dict(a=Point(1, 1, 2, 0.9))

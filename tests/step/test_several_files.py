@@ -101,6 +101,14 @@ def test_an_old_file_does_not_shorten_the_training_of_the_new_labels(first, figu
     assert epochs(figures.upper, figures.legs) == round(2 * 260 / math.sqrt(96 + 12))
 
 
+@pytest.mark.parametrize(("count", "factor"), [(96, 2), (64, 2.5), (12, 4)])
+def test_a_new_keypoint_weighs_more_the_fewer_images_were_searched_for_it(count, factor, first, figures, tmp_path):
+    legs = write_figures(tmp_path / "legs.json", count, LEGS, seed=1)
+    model = mmikl.add(first, [figures.upper, legs], tmp_path / "new", refine_all=True, epochs=1, **QUICK)
+    *_, weighing, _ = Config.fromfile(work_dir(model.path) / "step.py").train_dataloader.dataset.pipeline
+    assert weighing.factors == [1] * len(UPPER_BODY) + [factor] * len(LEGS)  # beside 96 images of the upper body
+
+
 def marks_of(model, mark):
     """What ``mark(method, step)`` makes of the step's filling, with the weights that the step ended on."""
     config = Config.fromfile(work_dir(model.path) / "step.py")
