@@ -100,6 +100,10 @@ def _batch_norm(given: Situation, inputs: Tensor, rival: bool, reasons: dict[str
     if not rival:
         reasons["batch_norm"] = "BatchNorm keeps its statistics, which come from far more images."
         return "freeze"
+    assert given.old is not None
+    if any(record.settings.get("batch_norm") == "update" for record in given.old.manifest.history[-1:]):
+        reasons["batch_norm"] = "BatchNorm updates its statistics, as it did in the old model's last step."
+        return "update"
     noise = measures.batch_noise(given.network, inputs)
     verb = "updates" if noise <= _MOST_BATCH_NOISE else "keeps"
     reasons["batch_norm"] = (

@@ -1,5 +1,7 @@
 """The recipe goes by what it measures."""
 
+import shutil
+
 import pytest
 import torch
 from torch import nn
@@ -82,6 +84,17 @@ def test_many_images_train_the_backbone_from_the_start(first, figures):
     names = {name: f"{name}_2" for name in first.manifest.labels.names}
     notes = " ".join(mmikl.check(figures.upper, first, rename=names, trust_boxes=True, lr=1e-3).notes)
     assert "The backbone trains from the start" in notes and "New layers" not in notes
+
+
+@pytest.mark.parametrize(
+    ("before", "noise", "verb"), [("update", 9, "updates"), ("freeze", 9, "keeps"), ("freeze", 0.4, "updates")]
+)
+def test_batch_norm_updates_if_the_old_model_stands_that(before, noise, verb, first, figures, tmp_path, monkeypatch):
+    manifest = shutil.copytree(first.path, tmp_path / "old") / "mmikl.json"
+    manifest.write_text(manifest.read_text().replace('"update"', f'"{before}"'))
+    monkeypatch.setattr(measures, "batch_noise", lambda *_: noise)
+    found = mmikl.check(figures.upper, tmp_path / "old", refine_all=True, lr=1e-3)
+    assert f"BatchNorm {verb} its statistics" in " ".join(found.notes)
 
 
 def test_amp_reaches_the_backbones_and_not_the_heads(started):
