@@ -47,7 +47,7 @@ def _recipe(given: Situation) -> Recipe:
     with host_scope("mmdet"):
         configs.check_network(given.base, given.network)
     on_gpu, images = given.device.type == "cuda", given.data.train.images
-    epochs = min(max(round((400 if on_gpu else 110) / math.sqrt(len(images) / given.data.thinning)), 6), 100)
+    epochs = min(round(max((400 if on_gpu else 110) / math.sqrt(len(images)), 6) * math.sqrt(given.data.thinning)), 100)
     if given.old is None:
         # Fresh layers have no statistics to keep. A pretrained backbone keeps its own through norm_eval.
         depth = measures.depth_of(given.network.backbone)

@@ -34,7 +34,7 @@ def recipe(given: Situation) -> Recipe:
 def _recipe(given: Situation) -> Recipe:
     """Training time grows with the square root of the data: a small set needs more epochs, a large one more updates."""
     samples, on_gpu = sum(1 for _ in given.data.train.instances()), given.device.type == "cuda"
-    epochs = min(max(round((1200 if on_gpu else 260) / math.sqrt(samples / given.data.thinning)), 10), 200)
+    epochs = min(round(max((1200 if on_gpu else 260) / math.sqrt(samples), 10) * math.sqrt(given.data.thinning)), 200)
     batch_size = 4 if samples < 500 else 32 if on_gpu and samples >= 5000 else 8
     head = adapter_for(given.base["model"]["head"])
     if given.old is None:

@@ -64,7 +64,7 @@ class StepData:
     def thinning(self) -> float:
         """How many training images there are for each that was searched for a new label, on average and up to 4.
 
-        Images that say nothing of the new labels must not shorten the schedule on which those are learned.
+        Each batch then holds that much less of the new labels, so the schedule is longer.
         """
         images, new, partly = self.train.images, self.space.new, self.partly_searched
         searched = sum(image.was_searched_for(name) for image in images for name in partly)
