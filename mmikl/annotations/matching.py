@@ -47,6 +47,12 @@ def joined_instance(earlier: Instance, later: Instance) -> Instance:
     )
 
 
+def could_be_one(one: Instance, other: Instance) -> bool:
+    """Whether two that :func:`partners` has left apart are apart only for lack of a box round their subject."""
+    unrelated = set(one.files).isdisjoint(other.files) and one.points.keys().isdisjoint(other.points)
+    return unrelated and one.category == other.category and not (_drawn_box(one) or _drawn_box(other))
+
+
 def _drawn_box(instance: Instance) -> Box | None:
     """A box that only wraps the points says nothing of where the rest of the object is."""
     return None if instance.hugs_points else instance.box

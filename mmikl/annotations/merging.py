@@ -41,8 +41,8 @@ def merged(files: Sequence[Labels]) -> Labels:
     for index, places in join.unmatched.items():
         notes.append(
             f"{files[index].source}: {len(places)} instances match none that an earlier file has in the same image, in "
-            f"{listing(dict.fromkeys(places), 3)}. They count as further subjects. If they are not, give each subject "
-            "the same box in both files, or let --detector or --boxes join them."
+            f"{listing(dict.fromkeys(places), 3)}. They count as further subjects, unless a --detector finds them in "
+            "one box. If they are not, give each subject the same box in both files."
         )
 
     def union(field: str) -> tuple:

@@ -17,6 +17,7 @@ from mmikl.pose.methods import Thaw, Widen
 from mmikl.pose.widening import can_widen, widened
 from mmikl.registry import METHODS, build, type_name
 from mmikl.tasks.architecture import Draft
+from mmikl.tasks.data import StepData
 from mmikl.tasks.recipe import is_part
 
 STRIDE = 32
@@ -102,9 +103,7 @@ def step_config(draft: Draft) -> ConfigData:
     predicted = predicted or bool(data.labelling and data.labelling.unlabelled.images)
     if predicted or data.partly_searched:
         trained["predicted_weight"] = _PREDICTED_WEIGHT if predicted else _FILLED_WEIGHT
-        # Else a new keypoint that few images were searched for would be drowned out by the other keypoints.
-        factors = dict.fromkeys(labels.names, 1.0) | {name: data.thinning_of(name) for name in data.partly_searched}
-        weighing = dict(factors=[round(factor, 2) for factor in factors.values()]) if data.partly_searched else {}
+        weighing = dict(factors=_factors(data, flip)) if data.partly_searched else {}
         steps = [*steps, dict(type="mmikl.WeighKeypoints", **weighing)]
     loader = dict(dataset=trained | dict(pipeline=[*steps, pack]))
     config = own_imports(base) | dict(model=model, train_dataloader=loader)
@@ -115,6 +114,13 @@ def step_config(draft: Draft) -> ConfigData:
         config["test_dataloader"] = dict(dataset=dataset | tested)
         config["test_evaluator"] = dict(type="mmikl.KeypointMetric", measure=draft.options.measure, steps=labels.steps)
     return config
+
+
+def _factors(data: StepData, flip: bool) -> list[float]:
+    """Without them, a new keypoint that few images were searched for would be drowned out by the others."""
+    partners = data.space.partners if flip else {}  # in a mirror, each of a pair learns from the other's labels
+    new = [round(data.thinning_of({name, partners.get(name, name)}), 2) for name in data.space.new]
+    return [1.0] * len(data.space.old) + new
 
 
 def describe(base: ConfigData, config: ConfigData, labels: LabelSpace) -> list[str]:

@@ -101,7 +101,7 @@ class WeighKeypoints:
     They cannot travel as visibilities, below one half of which the codecs draw no target.
 
     Args:
-        factors: A further one for each output. It stays with its output when a flip swaps left and right.
+        factors: Each output's weight is also multiplied by its entry here, whether or not the image is flipped.
     """
 
     def __init__(self, factors: Sequence[float] = (1,)) -> None:

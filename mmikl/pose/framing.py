@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import combinations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from mmikl.annotations.matching import joined_instance
+from mmikl.annotations.matching import could_be_one, joined_instance
 from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels
 from mmikl.core.console import note
 from mmikl.core.model_dir import Model
@@ -132,58 +134,54 @@ def box_pairs(instances: Sequence[Instance], boxed: Sequence[Instance]) -> dict[
     return {int(row): int(column) for row, column in pairs if fits[row, column] > 0}
 
 
-def _placed(instances: Sequence[Instance], boxed: Sequence[Instance]) -> list[tuple[Instance, Box | None]]:
-    """Each instance and its box, if it gets one. Different label files' marks in one box become one instance."""
-    kept, holders = dict(enumerate(instances)), dict[int, int]()
-    for files in dict.fromkeys(each.files for each in instances):
-        rows = [row for row, each in enumerate(instances) if each.files == files]
-        names = {name for row in rows for name in instances[row].points}
-        # Whether those that share a file or a keypoint are one subject was settled when the files were read.
-        taken = {at for at, row in holders.items() if {*kept[row].files} & {*files} or kept[row].points.keys() & names}
-        free = [at for at in range(len(boxed)) if at not in taken]
-        for i, j in box_pairs([instances[row] for row in rows], [boxed[at] for at in free]).items():
-            if (holder := holders.setdefault(free[j], rows[i])) != rows[i]:
-                kept[holder] = joined_instance(kept[holder], kept.pop(rows[i]))
-    boxes = {row: boxed[at].box for at, row in holders.items()}
-    return [(each, boxes.get(row)) for row, each in kept.items()]
-
-
-def _note_joined(labels: Labels, count: int) -> None:
-    if count:
-        note(f"{labels.source}: joining {count} instances with another file's that lie in the same box.")
-
-
 def _with_given_boxes(labels: Labels, boxes: Labels) -> Labels:
     by_file = {image.path.resolve(): [each for each in image.instances if each.box] for image in boxes.images}
-    images, spare, joined = [], 0, 0
+    images, spare = [], 0
     for image in labels.images:
-        offered = by_file.get(image.path.resolve(), [])
-        placed = _placed(image.instances, offered)
-        instances = (replace(i, box=box) if box and (i.box is None or i.hugs_points) else i for i, box in placed)
+        offered, instances = by_file.get(image.path.resolve(), []), list(image.instances)
+        pairs = box_pairs(instances, offered)
+        for row, column in pairs.items():
+            if instances[row].box is None or instances[row].hugs_points:
+                instances[row] = replace(instances[row], box=offered[column].box)
         images.append(replace(image, instances=tuple(instances)))
-        spare += len(offered) - sum(box is not None for _, box in placed)
-        joined += len(image.instances) - len(placed)
-    _note_joined(labels, joined)
+        spare += len(offered) - len(pairs)
     if spare:
         note(f"{boxes.source}: not using {spare} boxes that hold no points, on images that {labels.source} labels.")
     return replace(labels, images=tuple(images))
 
 
+def _joined_in_boxes(image: ImageRecord, boxed: Sequence[Instance]) -> ImageRecord:
+    """Different label files' marks become one instance where they lie in one box, and in no other."""
+    instances = dict(enumerate(image.instances))
+    if len({each.files for each in image.instances}) < 2:
+        return image
+    homes = [[at for at, box in enumerate(boxed) if _fit(each, box)] for each in image.instances]
+    for at in range(len(boxed)):
+        rows = [row for row, home in enumerate(homes) if at in home]
+        inside = [image.instances[row] for row in rows]
+        if rows and all(homes[row] == [at] for row in rows) and all(could_be_one(*p) for p in combinations(inside, 2)):
+            instances = {row: each for row, each in instances.items() if row not in rows[1:]}
+            instances[rows[0]] = reduce(joined_instance, inside)
+    return replace(image, instances=tuple(instances.values()))
+
+
 def _matched(labels: Labels, found: Labels) -> Labels:
     """Each instance with a detected box of its own. Those that get none are reported and left out."""
     images, unmatched, joined = [], [], 0
-    for image, result in zip(labels.images, found.images, strict=True):
-        placed = _placed(image.instances, result.instances)
-        unmatched += [f"{each.origin} in {image.name}" for each, box in placed if box is None]
-        joined += len(image.instances) - len(placed)
-        if instances := tuple(replace(each, box=box) for each, box in placed if box):
-            images.append(replace(image, instances=instances))
-    _note_joined(labels, joined)
+    for given, result in zip(labels.images, found.images, strict=True):
+        image = _joined_in_boxes(given, result.instances)
+        joined += len(given.instances) - len(image.instances)
+        boxes = {row: result.instances[at].box for row, at in box_pairs(image.instances, result.instances).items()}
+        unmatched += [f"{each.origin} in {image.name}" for row, each in enumerate(image.instances) if row not in boxes]
+        if boxes:
+            images.append(replace(image, instances=tuple(replace(image.instances[r], box=b) for r, b in boxes.items())))
     if not images:
         raise InputError(
             f"{labels.source}: no instance lies in a box that the detector found. Pass another --detector. "
             f"{MAKING_A_DETECTOR}"
         )
+    if joined:
+        note(f"{labels.source}: joining {joined} instances with another file's that lie in the same detected box.")
     if unmatched:
         note(
             f"{labels.source}: leaving out {len(unmatched)} instances that match no detected box: {listing(unmatched)}."

@@ -1,5 +1,6 @@
 """The part of a task that knows its labels, and the data of one step."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -62,19 +63,14 @@ class StepData:
 
     @property
     def thinning(self) -> float:
-        """How many training images there are for each that was searched for a new label, on average and up to 4.
+        """That of the new labels. Each batch holds that much less of them, so the schedule is longer."""
+        return self.thinning_of(self.space.new) if self.partly_searched else 1
 
-        Each batch then holds that much less of the new labels, so the schedule is longer.
-        """
-        images, new, partly = self.train.images, self.space.new, self.partly_searched
-        searched = sum(image.was_searched_for(name) for image in images for name in partly)
-        searched += len(images) * (len(new) - len(partly))
-        return min(len(images) * len(new) / searched, _MOST_THINNING) if searched else 1
-
-    def thinning_of(self, name: str) -> float:
-        """The same for one new label."""
-        searched = sum(image.was_searched_for(name) for image in self.train.images)
-        return min(len(self.train.images) / searched, _MOST_THINNING) if searched else 1
+    def thinning_of(self, names: Collection[str]) -> float:
+        """How many training images there are for each that was searched for one of these, on average and up to 4."""
+        sets = Counter(image.searched for image in self.train.images)
+        searched = sum(count for own, count in sets.items() for name in names if own is None or name in own)
+        return min(len(self.train.images) * len(names) / searched, _MOST_THINNING) if searched else 1
 
 
 @dataclass(frozen=True)

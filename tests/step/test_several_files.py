@@ -109,6 +109,27 @@ def test_a_new_keypoint_weighs_more_the_fewer_images_were_searched_for_it(count,
     assert weighing.factors == [1] * len(UPPER_BODY) + [factor] * len(LEGS)  # beside 96 images of the upper body
 
 
+def test_a_pair_that_two_files_label_shares_one_weight_under_flips(tmp_path):
+    left, right = (
+        write_figures(tmp_path / f"{name}.json", count, (name,), seed=count)
+        for name, count in (("left_knee", 4), ("right_knee", 12))
+    )
+
+    def factors(flip):
+        options = QUICK | dict(arch="tiny", input_size=64, epochs=1, flip=flip)
+        model = mmikl.train([left, right], tmp_path / str(flip), **options)
+        return Config.fromfile(work_dir(model.path) / "step.py").train_dataloader.dataset.pipeline[-2].factors
+
+    assert (factors(True), factors(False)) == ([2, 2], [4, 1.33])
+
+
+@pytest.mark.parametrize(("task", "count", "epochs"), [("pose", 350, 14), ("det", 200, 8)])
+def test_even_the_shortest_schedule_grows_when_each_label_is_in_half_the_images(task, count, epochs, tmp_path):
+    write, groups = (write_figures, (UPPER_BODY, LEGS)) if task == "pose" else (write_shapes, (["disc"], ["cross"]))
+    files = [write(tmp_path / f"{index}.json", count, names, seed=index) for index, names in enumerate(groups)]
+    assert f"{epochs} epochs" in " ".join(mmikl.check(files, arch="tiny", **QUICK).notes)  # 10 or 6, times √2
+
+
 def marks_of(model, mark):
     """What ``mark(method, step)`` makes of the step's filling, with the weights that the step ended on."""
     config = Config.fromfile(work_dir(model.path) / "step.py")
