@@ -25,7 +25,7 @@ from mmikl.tasks.schedule import Schedule
 _PROBED, _PROBE_SIDE = 4, 256
 _LOW_RATE, _HIGH_RATE, _LOCKED_RATE, _ROW_RATE = 1e-4, 5e-4, 1e-3, 6e-3
 _NARROW, _SMALL = 1000, 15e6  # inputs to a channel of the backbone, and its weights
-_DENSE_FROZEN_SHARE, _TWO_STAGE_REHEARSAL = 0.2, 0.3
+_DENSE_FROZEN_SHARE, _REPLAY_FROZEN_SHARE, _TWO_STAGE_REHEARSAL = 0.2, 0.33, 0.3
 # Whiten's gains where the old classes are nearly all of the classes, and where the new ones are. The nearer a layer
 # is to the outputs, the less of what the model knows passes through it.
 _GAINS = dict(backbone=(0.65, 1.25), neck=(1.25, 5), bbox_head=(2.1, 30))
@@ -67,6 +67,9 @@ def _recipe(given: Situation) -> Recipe:
     if imitates and Ability.DENSE_HEAD in student.abilities and "FreezeEarly" not in given.adjusted:
         # A dense head is shallow, so more of what tells new classes apart has to be learned in the backbone.
         parts = [{**part, "share": _DENSE_FROZEN_SHARE} if is_part(part, FreezeEarly) else part for part in parts]
+    if not one_stage and given.has(FreezeEarly) and "FreezeEarly" not in given.adjusted and _has_old_data(given):
+        parts = [{**part, "share": _REPLAY_FROZEN_SHARE} if is_part(part, FreezeEarly) else part for part in parts]
+        reasons["frozen"] = "More of the backbone trains, because the label files have many images of the old classes."
     if not one_stage and not given.has(Lock):  # Recall holds the box head already, and more would cost the new classes
         parts = [
             {**part, "weight": part.get("weight", _TWO_STAGE_REHEARSAL)} if is_part(part, Rehearse) else part
@@ -84,6 +87,13 @@ def _recipe(given: Situation) -> Recipe:
         reasons["parts"] = "If the images lack old classes, the step also rehearses on images made from the old model."
     joining, photos = _unlabelled_shares(given.data, parts)
     return Recipe(schedule, parts, branches=given.has(Lock), reasons=reasons, joining=joining, photos=photos)
+
+
+def _has_old_data(given: Situation) -> bool:
+    """Whether every old class is boxed, in images that are many beside those that the old model learned from."""
+    old, train = set(given.data.space.old), given.data.train
+    showing = sum(any(each.category in old for each in image.instances) for image in train.images)
+    return old <= set(train.labelled_names) and given.rivalled_by(showing)
 
 
 def is_narrow(backbone: nn.Module) -> bool:

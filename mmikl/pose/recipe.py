@@ -18,8 +18,6 @@ from mmikl.tasks.recipe import SHALLOW, Recipe, Situation, is_part, rounded
 from mmikl.tasks.schedule import Schedule
 
 _PROBED = 4
-# A step with this share of the images that the old model learned from has enough to train all of it.
-_RIVAL = 0.25
 _MOST_BATCH_NOISE = 0.5
 # With fewer multiplications than this for each layer, a batch takes as long as a larger one.
 _WORTH_A_CALL = 3e6
@@ -44,7 +42,7 @@ def _recipe(given: Situation) -> Recipe:
         return Recipe(schedule, given.parts, reasons=dict(lr=f"The learning rate fits a backbone of {depth} layers."))
 
     reasons: dict[str, str] = {}
-    inputs, rival = _probe(given), len(given.data.train.images) >= _RIVAL * given.images_behind
+    inputs, rival = _probe(given), given.rivalled_by(len(given.data.train.images))
     parts, flip = _parts(given, rival, reasons), _may_flip(given, reasons)
     widens = any(is_part(part, Widen) for part in parts)
     size = measures.size_of(given.network, inputs)

@@ -26,6 +26,7 @@ _ROUND = (1, 1.5, 2, 3, 5, 7, 10)
 _LEAST_RATE = 1e-5
 # The share of their size by which one update may move the features. BatchNorm undoes much of it if it is updating.
 _MOVEMENT = dict(freeze=1.0, update=3.0)
+_RIVAL = 0.25
 #: A backbone of at most this many layers stands a high learning rate when it starts from ImageNet weights.
 SHALLOW = 24
 
@@ -97,6 +98,10 @@ class Situation:
         """The most images that any step of the old model has learned from. A stock model's are unknown, so many."""
         history = self.old.manifest.history if self.old else ()
         return max((record.settings.get("images", math.inf) for record in history), default=0)
+
+    def rivalled_by(self, images: int) -> bool:
+        """Whether so many images are enough to train on what the old model learned from its own."""
+        return images >= _RIVAL * self.images_behind
 
     def filling(self, recipe: Recipe, part: str) -> Recipe:
         """The default method's recipe, with this part first if the label files leave gaps for the student to fill."""

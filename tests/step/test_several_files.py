@@ -130,6 +130,15 @@ def test_even_the_shortest_schedule_grows_when_each_label_is_in_half_the_images(
     assert f"{epochs} epochs" in " ".join(mmikl.check(files, arch="tiny", **QUICK).notes)  # 10 or 6, times √2
 
 
+@pytest.mark.parametrize(
+    ("names", "count", "share"), [(OLD_SHAPES, 40, 0.33), (OLD_SHAPES, 20, 0.55), (["disc"], 60, 0.55)]
+)
+def test_more_of_a_detector_trains_if_its_old_data_is_at_hand(names, count, share, detector, shapes, tmp_path):
+    old = write_shapes(tmp_path / "old.json", count, names, seed=0)  # the detector learned from 120 images
+    model = mmikl.add(detector, [old, shapes.new], tmp_path / "new", refine_all=True, epochs=1, **QUICK)
+    assert dict(type="mmikl.FreezeEarly", share=share) in model.manifest.history[-1].settings["methods"]
+
+
 def marks_of(model, mark):
     """What ``mark(method, step)`` makes of the step's filling, with the weights that the step ended on."""
     config = Config.fromfile(work_dir(model.path) / "step.py")
