@@ -21,6 +21,7 @@ class Evidence:
         by_models: Whether the images' labels are themselves predictions.
         can_lock: Whether the step could be repeated with the method that leaves old labels as they are.
         has_thresholds: Whether the command that asks can save the best thresholds.
+        maybe_seen: Whether the images may be ones that the old model was trained on, which would flatter it.
     """
 
     measured: Measured
@@ -36,6 +37,7 @@ class Evidence:
     by_models: bool = False
     can_lock: bool = False
     has_thresholds: bool = False
+    maybe_seen: bool = False
 
 
 def shown_path(path: Path) -> str:

@@ -114,6 +114,8 @@ class _Reading:
         self.better = [name for name in reversed(certain) if name not in self.worse]
         mean_is_certain = bool(self.compared) and measured.is_beyond_noise(self.compared)
         self.mean_is_worse = mean_is_certain and measured.drop(self.compared) > 0
+        dropped = bool(self.worse) or self.mean_is_worse
+        self.harmed, self.flattered = dropped and not evidence.maybe_seen, dropped and evidence.maybe_seen
         then = (measured.earlier or nothing).main
         unsure = (name for name in self.compared if name not in certain)
         self.lower = [name for name in unsure if measured.drop([name]) > _NOTABLE_SHARE * then[name]]
@@ -130,9 +132,10 @@ class _Reading:
         unsure = self.scores.interval(self.scores.values) is None
         answers: list[tuple[object, Tone, str]] = [
             (gate and not gate.passed, "bad", "The model does not pass the gate."),
-            (self.worse or self.mean_is_worse, "unsure" if gate else "bad", f"Some of the old {nouns} got worse."),
+            (self.harmed, "unsure" if gate else "bad", f"Some of the old {nouns} got worse."),
             (self.drifted, "bad", f"Old {nouns} have changed a lot. Measure them before you replace the old model."),
             (self.weak, "bad", f"The model is not ready, since some {nouns} were hardly learned."),
+            (self.flattered, "unsure", f"Old {nouns} score worse, on images that the old model may have trained on."),
             (self.shifted, "unsure", f"Thresholds that suited the old model's {nouns} will not suit this one."),
             (not self.scores.values, "unsure", "Whether the model can be used is not known, since it has no score."),
             (self.evidence.by_models, "unsure", "These scores are agreement with a model's labels, not accuracy."),
@@ -194,6 +197,8 @@ class _Reading:
         yield f"Over {self._several(self.compared, 'old ')}, {self.scores.measure} went {self._change(self.compared)}."
         if self.lower and self.compared[1:] and not self.worse:
             yield f"Worse, but perhaps by chance: {self._changes(self.lower)}."
+        if self.flattered:
+            yield "If these images were in the old model's own label file, its scores on them are too good."
 
     def got_better(self) -> Iterator[str]:
         if self.better:
@@ -247,7 +252,10 @@ class _Reading:
         """Words in capitals stand for files that only the user can name."""
         model, against, nouns = self.evidence.model, self.evidence.against, self.evidence.nouns
         failed = self.evidence.gate.failed if self.evidence.gate else []
-        if harmed := failed or self.worse or (self.compared if self.mean_is_worse else []):
+        if self.flattered and not self.weak:
+            advice = f"Compare the two models on images that neither was trained on, with the old {nouns} labelled:"
+            return advice, ["eval", model[0], "TEST_LABELS", *model[1:], "--against", *against]
+        if harmed := failed or (self.harmed and (self.worse or self.compared)):
             which = ["--refine-all"] if harmed[2 * _MOST_NAMED :] else ["--refine", *harmed]
             advice = "Repeat the step with --method lock, or train" if self.evidence.can_lock else "Train"
             advice += f" the {nouns} that got worse on their own labels, from other images than these:"

@@ -139,6 +139,15 @@ def test_more_of_a_detector_trains_if_its_old_data_is_at_hand(names, count, shar
     assert dict(type="mmikl.FreezeEarly", share=share) in model.manifest.history[-1].settings["methods"]
 
 
+@pytest.mark.parametrize("held_out", [True, False])
+def test_a_drop_on_images_of_the_old_label_file_is_not_called_forgetting(held_out, first, figures, tmp_path):
+    options = QUICK | dict(method="finetune", refine_all=True, epochs=1, lr=0.5)  # which ruins the model
+    options |= dict(hold_out=0.3) if held_out else dict(val=figures.test)
+    verdict = mmikl.add(first, figures.upper, tmp_path / "new", **options).verdict
+    assert (verdict.tone, verdict.command.split()[1]) == (("unsure", "eval") if held_out else ("bad", "add"))
+    assert ("old model's own label file" in verdict.lines["Got worse"]) == held_out
+
+
 def marks_of(model, mark):
     """What ``mark(method, step)`` makes of the step's filling, with the weights that the step ended on."""
     config = Config.fromfile(work_dir(model.path) / "step.py")
