@@ -66,9 +66,9 @@ def _recipe(given: Situation) -> Recipe:
     imitates = any(is_part(part, Imitate) for part in parts)
     if imitates and Ability.DENSE_HEAD in student.abilities and "FreezeEarly" not in given.adjusted:
         # A dense head is shallow, so more of what tells new classes apart has to be learned in the backbone.
-        parts = [{**part, "share": _DENSE_FROZEN_SHARE} if is_part(part, FreezeEarly) else part for part in parts]
+        parts = _freezing(parts, _DENSE_FROZEN_SHARE)
     if not one_stage and given.has(FreezeEarly) and "FreezeEarly" not in given.adjusted and _has_old_data(given):
-        parts = [{**part, "share": _REPLAY_FROZEN_SHARE} if is_part(part, FreezeEarly) else part for part in parts]
+        parts = _freezing(parts, _REPLAY_FROZEN_SHARE)
         reasons["frozen"] = "More of the backbone trains, because the label files have many images of the old classes."
     if not one_stage and not given.has(Lock):  # Recall holds the box head already, and more would cost the new classes
         parts = [
@@ -87,6 +87,10 @@ def _recipe(given: Situation) -> Recipe:
         reasons["parts"] = "If the images lack old classes, the step also rehearses on images made from the old model."
     joining, photos = _unlabelled_shares(given.data, parts)
     return Recipe(schedule, parts, branches=given.has(Lock), reasons=reasons, joining=joining, photos=photos)
+
+
+def _freezing(parts: Parts, share: float) -> list[Mapping[str, Any]]:
+    return [{**part, "share": share} if is_part(part, FreezeEarly) else part for part in parts]
 
 
 def _has_old_data(given: Situation) -> bool:
