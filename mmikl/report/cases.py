@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from io import BytesIO
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from mmikl.annotations.records import CONFIDENT, Box, ImageRecord
@@ -17,6 +18,8 @@ _CASES = 8
 _LIMITS = ((1, 3), (3, _CASES))
 _SIDE, _INSET_SIDE = 400, 96
 _LEAST_VIEW = 48
+#: How far a view goes beyond the image for a mark's sake, as a share of the image's longer side.
+_REACH = 0.25
 _NEAR = 0.3
 _MOST_MARKS = 3
 
@@ -111,9 +114,13 @@ def _marks(mistake: Mistake, image: ImageRecord, thresholds: Mapping[str, float]
 
 
 def _view(mistake: Mistake, marks: Sequence[Mark], image: ImageRecord) -> Box:
-    """A square round the marks, moved into the image as far as it fits."""
-    places = [mistake.place, *(each.place for each in marks)]
-    x, y, width, height = Box.around(corner for each in places for corner in (each.corners[:2], each.corners[2:]))
+    """A square round the marks, moved into the image as far as it fits.
+
+    Sub-pixel decoding of a nearly flat heatmap can put a keypoint far outside. The view does not follow it there.
+    """
+    places, reach = [mistake.place, *(each.place for each in marks)], _REACH * max(image.frame[2:])
+    corners = np.reshape([each.corners for each in places], (-1, 2))
+    x, y, width, height = Box.around(np.clip(corners, -reach, np.add(image.frame[2:], reach)).tolist())
     subject = None if mistake.instance is None else image.instances[mistake.instance].box
     side = max(1.8 * max(width, height), _LEAST_VIEW, 0.2 * max(subject[2:]) if subject else 0)
     side = round(min(side, max(*image.frame[2:], 1.1 * width, 1.1 * height)))
@@ -125,6 +132,17 @@ def _view(mistake: Mistake, marks: Sequence[Mark], image: ImageRecord) -> Box:
         return round(min(max(centred, min(0, low)), max(whole, low + extent) - side))
 
     return Box(start(x, width, image.frame.width), start(y, height, image.frame.height), side, side)
+
+
+def _cut_out(picture: Image.Image, view: Box) -> Image.Image:
+    """Black outside the picture. Only the part inside is read, since a square on a panorama is far the larger."""
+    inside = np.clip(np.reshape(view.corners, (2, 2)), 0, picture.size)
+    (left, top), (right, bottom) = np.rint((inside - view[:2]) * _SIDE / view.width).astype(int).tolist()
+    crop = Image.new("RGB", (_SIDE, _SIDE))
+    if right > left and bottom > top:
+        size = right - left, bottom - top
+        crop.paste(picture.resize(size, Image.Resampling.BICUBIC, tuple(inside.ravel().tolist())), (left, top))
+    return crop
 
 
 def _jpeg(picture: Image.Image) -> str:
@@ -142,6 +160,6 @@ def _case(mistake: Mistake, inspection: Inspection) -> Case:
         del layers["label"]  # nobody has said that nothing is there
     view = _view(mistake, [each for marks in layers.values() for each in marks], image)
     picture = Image.fromarray(read_image(image.path, image.video_frame)[..., ::-1])
-    crop = picture.crop(view.corners).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
+    crop = _cut_out(picture, view)
     picture.thumbnail((_INSET_SIDE, _INSET_SIDE))
     return Case(f"{mistake.label} {mistake.text}", image.name, view, image.frame, _jpeg(crop), _jpeg(picture), layers)

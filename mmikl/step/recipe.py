@@ -9,6 +9,7 @@ from mmikl.methods import Lock
 from mmikl.networks.building import build_network
 from mmikl.networks.precision import is_too_narrow_for_bfloat16
 from mmikl.openmmlab.scope import host_scope
+from mmikl.registry import METHODS, type_name
 from mmikl.step.method_specs import method_configs
 from mmikl.step.origin import Origin
 from mmikl.tasks.data import StepData
@@ -47,6 +48,8 @@ def recipe_for(task: Task, given: Situation) -> Recipe:
     recipe, options = with_drops(task.editing, given, task.architecture.recipe(given)), given.options
     schedule = recipe.schedule.overridden(options)
     reasons = {key: text for key, text in recipe.reasons.items() if getattr(options, key, None) is None}
+    if any(getattr(METHODS.get(type_name(part)), "freezes_batch_norm", False) for part in recipe.parts):
+        reasons.pop("batch_norm", None)  # the method has the last word
     if options.precision != "auto":
         schedule = replace(schedule, precision=options.precision)
     if (

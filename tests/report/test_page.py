@@ -6,6 +6,8 @@ import os
 import re
 import shutil
 import subprocess
+from base64 import b64decode
+from io import BytesIO
 
 import numpy as np
 import pytest
@@ -104,6 +106,35 @@ def test_the_worst_case_is_enlarged_round_the_error_with_all_three_marks(tmp_pat
     marks = {layer: (mark.place.x, mark.faint) for layer, (mark,) in worse.layers.items()}
     assert marks == dict(label=(600, False), old=(604, False), new=(650, True))
     assert [case.file for case in shown["The largest errors on the old labels"]] == ["1.png", "2.png"]
+
+
+def only_case(folder, size, label, predicted):
+    """The report's case for one keypoint on a white image, and its crop in grey."""
+    Image.new("RGB", size, "white").save(folder / "a.png")
+
+    def marked(place, score=None):
+        own = Instance("x", Box(0, 0, *size), dict(tip=Point(*place, 2, score)))
+        return Labels("", (ImageRecord("a.png", folder / "a.png", size, None, (own,)),), ("x",), ("tip",))
+
+    part, space = all_tasks()["pose"].evaluation, LabelSpace().grow(["tip"])
+    inspection = inspect_predictions(part, space, marked(label), marked(predicted, 0.9), None, None, dict(tip=0.3))
+    ((case,),) = galleries(inspection, ["tip"]).values()
+    return case, np.array(Image.open(BytesIO(b64decode(case.crop))).convert("L"))
+
+
+@pytest.mark.parametrize(("x", "view"), [(300_000, Box(25, 0, 100, 100)), (-1e12, Box(-25, 0, 100, 100))])
+def test_a_keypoint_far_outside_the_image_leaves_the_image_in_view(x, view, tmp_path):
+    """The view ends a quarter of the image beyond its edge, so 100 of the crop's 400 columns are black."""
+    case, crop = only_case(tmp_path, (100, 100), (50, 50), (x, 50))
+    assert case.view == view and case.layers["new"][0].place.x == x
+    assert np.flatnonzero(crop[200] > 128).tolist() == list(range(0, 300) if x > 0 else range(100, 400))
+
+
+def test_an_error_along_a_whole_panorama_is_shown(tmp_path):
+    """A square of this width has more pixels than Pillow allows."""
+    case, crop = only_case(tmp_path, (16_000, 400), (1_000, 200), (15_000, 200))
+    assert case.view == Box(0, -7_800, 16_000, 16_000)
+    assert np.flatnonzero(crop[:, 200] > 128).tolist() == list(range(195, 205))
 
 
 def test_a_labels_history_starts_at_its_step_and_tells_agreement_from_accuracy():

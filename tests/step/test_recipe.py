@@ -97,6 +97,15 @@ def test_batch_norm_updates_if_the_old_model_stands_that(before, noise, verb, fi
     assert f"BatchNorm {verb} its statistics" in " ".join(found.notes)
 
 
+def test_a_method_that_freezes_batch_norm_is_not_said_to_update_it(first, figures):
+    names = {name: f"{name}_2" for name in first.manifest.labels.names}
+    tuned, frozen = (
+        " ".join(mmikl.check(figures.upper, first, rename=names, trust_boxes=True, method=method).notes)
+        for method in ("finetune", "freeze")
+    )
+    assert "BatchNorm updates" in tuned and "BatchNorm updates" not in frozen
+
+
 def test_amp_reaches_the_backbones_and_not_the_heads(started):
     with started(methods=[dict(type="MSE")]) as step:
         kinds, batch = {}, next(step.batches())
