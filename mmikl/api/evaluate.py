@@ -79,6 +79,12 @@ def evaluate(
         task.evaluation.check_measure(truth, measure)
         if unknown := [name for name in truth.labelled_names if name not in opened.labels.names]:
             note(f"{truth.source}: the model has no {listing(unknown)}, so those labels are not scored.")
+        for each in filter(None, (opened, earlier)):
+            if seen := [image.name for image in truth.images if image in each.trained_on]:
+                note(
+                    f"{truth.source}: {command_words(each)[0]} was trained on {len(seen)} of the images, so its "
+                    f"scores are too good: {listing(seen, 3)}."
+                )
 
     after = task.evaluation.predict(opened, truth, framing.device)
     before = task_of(earlier).evaluation.predict(earlier, truth, framing.device) if earlier else None

@@ -14,6 +14,7 @@ from mmikl.core.forms import as_form
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.pixels import CONVERSIONS
 from mmikl.core.scores import Scores
+from mmikl.core.trained_images import TrainedImages
 from mmikl.core.writing import write_whole
 from mmikl.errors import InputError, first_line, listing
 
@@ -27,8 +28,9 @@ CONFIG = "config.py"
 WEIGHTS = "model.pth"
 MANIFEST = "mmikl.json"
 METHOD_STATE = "method_state.pth"
+TRAINED_IMAGES = "trained_images.txt"
 REPORT = "report.html"
-_OURS = (CONFIG, WEIGHTS, MANIFEST, METHOD_STATE, REPORT, "model.onnx", "__pycache__", ".DS_Store")
+_OURS = (CONFIG, WEIGHTS, MANIFEST, METHOD_STATE, TRAINED_IMAGES, REPORT, "model.onnx", "__pycache__", ".DS_Store")
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,7 @@ class Model:
     trusted: bool = False
     caveats: tuple[str, ...] = ()
     whole: Model | None = None
+    trained_on: TrainedImages = field(default_factory=TrainedImages, repr=False)
 
     @property
     def labels(self) -> LabelSpace:

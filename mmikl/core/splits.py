@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
@@ -49,13 +49,38 @@ def _can_spare(labels: Labels, indices: Iterable[int], remaining: Counter[str]) 
     return all(remaining[name] > count for name, count in _marks(labels, indices).items())
 
 
-def hold_out(labels: Labels, share: float, seed: int, fewest: int = 1) -> tuple[Labels, Labels | None]:
+def _pools(
+    images: dict[int, ImageRecord], wanted: int, compared: Sequence[str], seen: Container[ImageRecord]
+) -> list[tuple[set[int], int]]:
+    """Which of these images may be held out, in sets, and how many of each.
+
+    Those that were searched for a ``compared`` label give their share from the unseen, if those fill half of it.
+    """
+    scoring = {index for index, image in images.items() if any(map(image.was_searched_for, compared))}
+    unseen, quota = {i for i in scoring if images[i] not in seen}, round(wanted * len(scoring) / len(images))
+    if unseen == scoring or 2 * len(unseen) < quota:
+        return [(set(images), wanted)]
+    return [(unseen, quota), (images.keys() - scoring, wanted - quota)]
+
+
+def hold_out(
+    labels: Labels,
+    share: float,
+    seed: int,
+    fewest: int = 1,
+    compared: Sequence[str] = (),
+    seen: Container[ImageRecord] = (),
+) -> tuple[Labels, Labels | None]:
     """A training and a validation part, by image. Every label keeps at least one training image.
 
     Copies of a photo stay together. Video frames go in whole clips or contiguous runs, since a frame whose neighbours
     were trained on is no test. Nor is a model-labelled image, or a part of under ``fewest`` images.
+
+    Args:
+        compared: The labels on which an old model will be scored too.
+        seen: The images that trained that model.
     """
-    checked = {index for index, image in enumerate(labels.images) if not image.model_labelled}
+    checked = {index: image for index, image in enumerate(labels.images) if not image.model_labelled}
     wanted = count if (count := int(share * len(checked))) >= fewest else 0
     if not wanted:
         return labels, None
@@ -64,10 +89,12 @@ def hold_out(labels: Labels, share: float, seed: int, fewest: int = 1) -> tuple[
     random.Random(seed).shuffle(runs)
     groups = sorted((group for run in runs for group in run), key=lambda group: len(group) > _MOST_OVERSHOOT * wanted)
     held: set[int] = set()
-    for group in groups:
-        if len(held) < wanted and checked.issuperset(group) and _can_spare(labels, group, remaining):
-            held.update(group)
-            remaining.subtract(_marks(labels, group))
+    for pool, quota in _pools(checked, wanted, compared, seen):
+        enough = len(held) + quota
+        for group in groups:
+            if len(held) < enough and pool.issuperset(group) and _can_spare(labels, group, remaining):
+                held.update(group)
+                remaining.subtract(_marks(labels, group))
     if repeated := [labels.images[index].name for photo in photos for index in photo[1:]]:
         outcome = "Each photo stays on one side of the hold-out" if held else "None is held out, so there is no score"
         note(f"{labels.source}: {len(repeated)} images are copies of others: {listing(repeated, 3)}. {outcome}.")

@@ -56,6 +56,6 @@ def step_verdict(plan: Plan, record: StepRecord, out: Path) -> Verdict:
         unscored={name: reason for name in space.names if not (record.scores and name in record.scores.values)},
         by_models=is_scored_by_models(record),
         can_lock="lock" in plan.task.architecture.methods and not merged,
-        maybe_seen=bool(plan.data.held_out and plan.data.refined),
+        maybe_seen=plan.data.flatters_old_model,
     )
     return verdict_on(evidence)

@@ -10,6 +10,7 @@ from mmikl.core.kinship import report_shared
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Model
 from mmikl.core.splits import hold_out
+from mmikl.core.trained_images import TrainedImages
 from mmikl.errors import InputError, listing
 from mmikl.labelling.job import joined
 from mmikl.openmmlab.devices import choose_device
@@ -42,9 +43,10 @@ def step_data(sources: Sources, origin: Origin, options: StepOptions) -> StepDat
     if conversions := {image.conversion for image in (*labels.images, *more, *photos) if image.conversion}:
         traits["conversions"] = sorted(conversions.union(traits.get("conversions", ())))
 
+    seen = old.trained_on if old else TrainedImages.of(())
     if sources.val is None:
         scarce = bool(more) or any(image.model_labelled for image in labels.images)
-        train, val = hold_out(labels, options.hold_out, options.seed, _FEWEST_HELD_OUT if scarce else 1)
+        train, val = hold_out(labels, options.hold_out, options.seed, _FEWEST_HELD_OUT if scarce else 1, refined, seen)
     else:
         train, val = labels, _usable(sources.val, origin, refined, framing)
         if not set(val.labelled_names) & set(space.names):
@@ -55,7 +57,7 @@ def step_data(sources: Sources, origin: Origin, options: StepOptions) -> StepDat
     held_out = val.images if val and not sources.val else ()
     if labelling:
         labelling, train = replace(labelling, labelled=train), joined(train, labelling.unlabelled)
-    return StepData(space, traits, train, val, held_out, photos, labelling, framing)
+    return StepData(space, traits, train, val, held_out, photos, labelling, framing, seen)
 
 
 def refined_names(old: Model | None, labels: Labels, options: StepOptions) -> list[str]:

@@ -45,7 +45,7 @@ def write_edited(old: Model, edit: LabelEdit, folder: Path) -> Model:
     config = task.editing.config(config | dict(model=models[-1]), manifest)
     if manifest.branched:
         config["model"] = of_branches(models, task.architecture.branched_type)
-    model = write_model(folder, task, manifest, config, weights, state)
+    model = write_model(folder, task, manifest, config, weights, state, old.trained_on)
     manifest.write(folder)
     with host_scope(task.architecture.scope):  # it refuses a head that depends on its labels in some other way
         load_network(model.config, model.weights)

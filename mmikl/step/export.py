@@ -10,6 +10,7 @@ from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.config_text import ConfigData, config_text, read_config
 from mmikl.core.model_dir import Manifest, Model
 from mmikl.core.pixels import CONVERSIONS
+from mmikl.core.trained_images import TrainedImages
 from mmikl.core.writing import save_tensors, write_whole
 from mmikl.networks.branches import branched_state, with_branch
 from mmikl.networks.building import load_network, with_plain_batch_norm, without_pretraining
@@ -45,13 +46,21 @@ def export(plan: Plan, trained: Trained, folder: Path) -> Model:
     if plan.manifest.branched:
         config["model"], weights = _with_branch(plan, config["model"], weights)
     inherited = read_checkpoint(plan.old.method_state) if plan.old and plan.old.method_state else {}
-    return write_model(folder, plan.task, plan.manifest, config, weights, inherited | trained.method_state)
+    labelled = plan.data.labelling.labelled if plan.data.labelling else plan.data.train
+    seen = plan.data.seen_before | TrainedImages.of(labelled.images)
+    return write_model(folder, plan.task, plan.manifest, config, weights, inherited | trained.method_state, seen)
 
 
 def write_model(
-    folder: Path, task: Task, manifest: Manifest, config: ConfigData, weights: dict[str, Tensor], state: dict[str, Any]
+    folder: Path,
+    task: Task,
+    manifest: Manifest,
+    config: ConfigData,
+    weights: dict[str, Tensor],
+    state: dict[str, Any],
+    seen: TrainedImages,
 ) -> Model:
-    """Write a model directory's config, its weights and the methods' ``state``, if there is any."""
+    """Write a model directory's config, its weights, its images' digests and the methods' ``state``, if any."""
     stated = "".join(f"# {line}\n" for line in (*manifest.branch_notes, *conversion_notes(manifest)))
     write_whole(folder / model_dir.CONFIG, stated + config_text(config))
     meta = {"mmikl_version": __version__, **task.architecture.export_meta(manifest.labels)}
@@ -59,4 +68,5 @@ def write_model(
     kept = folder / model_dir.METHOD_STATE if state else None
     if kept:
         save_tensors(kept, state)
-    return Model(folder / model_dir.CONFIG, folder / model_dir.WEIGHTS, manifest, kept)
+    seen.write(folder / model_dir.TRAINED_IMAGES)
+    return Model(folder / model_dir.CONFIG, folder / model_dir.WEIGHTS, manifest, kept, trained_on=seen)

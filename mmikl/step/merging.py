@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from pathlib import Path
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
@@ -153,4 +154,6 @@ def _as_merge(plan: Plan, donors: Sequence[Donor], framing: Framing, scored_by_m
         history=(*manifest.history[:-1], record),
         traits=manifest.traits | (dict(conversions=conversions) if conversions else {}),
     )
-    return replace(plan, manifest=manifest, data=replace(plan.data, framing=replace(framing, trust_boxes=True)))
+    seen = reduce(or_, (donor.model.trained_on for donor in donors), plan.data.seen_before)
+    data = replace(plan.data, framing=replace(framing, trust_boxes=True), seen_before=seen)
+    return replace(plan, manifest=manifest, data=data)

@@ -11,6 +11,7 @@ from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.core.config_text import ConfigData
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Model
+from mmikl.core.trained_images import TrainedImages
 from mmikl.labelling.job import Labelled, Labelling
 from mmikl.tasks.options import StepOptions
 
@@ -39,6 +40,7 @@ class StepData:
         train: With the instances that ``labelling`` is to mark, still without their points.
         held_out: The images that ``val`` took from the step's own labels.
         photos: The unlabelled images that no labeller marks. They were searched for nothing.
+        seen_before: The images that trained the models which the step starts from.
     """
 
     space: LabelSpace
@@ -49,11 +51,19 @@ class StepData:
     photos: tuple[ImageRecord, ...]
     labelling: Labelling | None
     framing: Framing
+    seen_before: TrainedImages
 
     @property
     def refined(self) -> tuple[str, ...]:
         """The old labels that some of the images were searched for."""
         return tuple(name for name in self.train.names if name in self.space.old)
+
+    @property
+    def flatters_old_model(self) -> bool:
+        """Whether old labels are scored on held-out images that may have trained the old model."""
+        refined = self.refined
+        scoring = (image for image in self.held_out if any(map(image.was_searched_for, refined)))
+        return any(map(self.seen_before.may_hold, scoring))
 
     @property
     def partly_searched(self) -> tuple[str, ...]:

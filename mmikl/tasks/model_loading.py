@@ -11,6 +11,7 @@ from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.config_text import ConfigData, read_config
 from mmikl.core.forms import misfits
 from mmikl.core.model_dir import Model
+from mmikl.core.trained_images import TrainedImages
 from mmikl.errors import InputError, listing
 from mmikl.networks.branches import is_branched
 from mmikl.networks.config_checks import check_test_pipeline, refuse_older_config
@@ -54,8 +55,8 @@ def _open_directory(folder: Path) -> Model:
         raise model_dir.damaged(folder, f"the trait {listing(wrong)}")
     config = folder / model_dir.CONFIG
     task_of_config(read_config(config), str(config))  # a damaged one gets a clear message
-    state = folder / model_dir.METHOD_STATE
-    return Model(config, folder / model_dir.WEIGHTS, manifest, state if state.exists() else None)
+    state, seen = folder / model_dir.METHOD_STATE, TrainedImages.read(folder / model_dir.TRAINED_IMAGES)
+    return Model(config, folder / model_dir.WEIGHTS, manifest, state if state.exists() else None, trained_on=seen)
 
 
 def open_framing(options: FramingOptions, device: torch.device, boxes: object = None) -> Framing:

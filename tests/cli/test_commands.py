@@ -42,7 +42,7 @@ def test_add_names_its_method_and_keeps_results_apart_from_progress(command, fir
     assert "The model has 7 keypoints and gains 4:" in result.err and "The method is kamp." in result.err
     assert "agreement with the previous model, not accuracy" in result.out
     assert "mmengine" not in result.out + result.err
-    files = {"config.py", "model.pth", "mmikl.json", "method_state.pth", "report.html"}
+    files = {"config.py", "model.pth", "mmikl.json", "method_state.pth", "trained_images.txt", "report.html"}
     assert {path.name for path in (tmp_path / "new").iterdir()} == files
     methods = mmikl.info(tmp_path / "new")["history"][1]["settings"]["methods"]
     assert methods == [dict(type="mmikl.KSD", alpha=7), dict(type="mmikl.KANet", triples=2)]

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,23 @@ def test_holding_out_keeps_the_only_example_of_a_label(seed):
     assert "0" in files(training)
     assert len(validation.images) == 5
     assert files(training) ^ files(validation) == files(labels)
+
+
+@pytest.mark.parametrize(("unseen", "from_old_file"), [(30, 10), (10, 10), (5, 5)])
+@given(seed=st.integers(0, 1000))
+def test_an_old_file_gives_its_share_from_the_images_that_the_old_model_has_not_seen(unseen, from_old_file, seed):
+    labels = labelled(*["a"] * 100, *["b"] * 50)
+    images = tuple(replace(image, searched=frozenset(image.instances[0].points)) for image in labels.images)
+    held = hold_out(replace(labels, images=images), 0.1, seed, compared=["a"], seen=images[unseen:])[1]
+    numbers = list(map(int, files(held)))
+    assert sum(n < unseen for n in numbers) == from_old_file and sum(n >= 100 for n in numbers) == 5
+    assert len(numbers) == from_old_file + 5
+
+
+@pytest.mark.parametrize(("compared", "unseen"), [(["a"], 4), (["a"], 100), ([], 10)])
+def test_seen_images_change_no_hold_out_where_avoiding_them_is_of_no_use(compared, unseen):
+    labels = labelled(*["ab"] * 100)
+    assert hold_out(labels, 0.1, 0, compared=compared, seen=labels.images[unseen:]) == hold_out(labels, 0.1, 0)
 
 
 def test_too_few_images_hold_nothing_out():

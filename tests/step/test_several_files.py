@@ -139,13 +139,38 @@ def test_more_of_a_detector_trains_if_its_old_data_is_at_hand(names, count, shar
     assert dict(type="mmikl.FreezeEarly", share=share) in model.manifest.history[-1].settings["methods"]
 
 
-@pytest.mark.parametrize("held_out", [True, False])
-def test_a_drop_on_images_of_the_old_label_file_is_not_called_forgetting(held_out, first, figures, tmp_path):
+@pytest.mark.parametrize(
+    ("remembers", "share", "doubted"), [(True, 0.1, False), (False, 0.1, True), (True, 0.3, True), (False, None, False)]
+)
+def test_a_drop_is_called_forgetting_only_on_images_that_did_not_train_the_old_model(
+    remembers, share, doubted, first, figures, tmp_path
+):
+    """The old model held out a tenth of these images, which is too few to stand for three tenths."""
+    forgotten = shutil.ignore_patterns(*[] if remembers else ["trained_images.txt"])
+    old = shutil.copytree(first.path, tmp_path / "old", ignore=forgotten)
     options = QUICK | dict(method="finetune", refine_all=True, epochs=1, lr=0.5)  # which ruins the model
-    options |= dict(hold_out=0.3) if held_out else dict(val=figures.test)
-    verdict = mmikl.add(first, figures.upper, tmp_path / "new", **options).verdict
-    assert (verdict.tone, verdict.command.split()[1]) == (("unsure", "eval") if held_out else ("bad", "add"))
-    assert ("old model's own label file" in verdict.lines["Got worse"]) == held_out
+    options |= dict(hold_out=share) if share else dict(val=figures.test)
+    verdict = mmikl.add(old, figures.upper, tmp_path / "new", **options).verdict
+    assert (verdict.tone, verdict.command.split()[1]) == (("unsure", "eval") if doubted else ("bad", "add"))
+    assert ("old model's own label file" in verdict.lines["Got worse"]) == doubted
+
+
+def test_the_old_file_is_scored_on_the_old_models_own_hold_out_through_edits_and_steps(first, figures, tmp_path):
+    def held(model):
+        return {image.path.name for image in read_labels(work_dir(model.path) / "val.json").images}
+
+    options = QUICK | dict(epochs=1, hold_out=0.1, seed=5)
+    mmikl.edit(first, tmp_path / "edited", rename={"head": "skull"})
+    legs = mmikl.add(tmp_path / "edited", figures.legs, tmp_path / "legs", **options)
+    both = mmikl.add(legs, figures.upper, tmp_path / "both", refine_all=True, ignore=["head"], **options)
+    assert len(held(first)) == 9 and held(both) == held(first)
+    assert len((both.path / "trained_images.txt").read_text().split()) == 87 + 11
+
+
+def test_eval_says_which_images_trained_a_model(command, first, grown, figures):
+    said = command("eval", grown.path, figures.upper, figures.legs, "--against", first.path).err
+    assert "grown was trained on 99 of the images" in said and "first was trained on 87 of the images" in said
+    assert "trained on" not in command("eval", grown.path, figures.test).err
 
 
 def marks_of(model, mark):
