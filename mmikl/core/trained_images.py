@@ -36,8 +36,8 @@ class TrainedImages:
     def __or__(self, other: TrainedImages) -> TrainedImages:
         return TrainedImages(self.lines | other.lines)
 
-    def __contains__(self, image: ImageRecord) -> bool:
-        return image.look is not None and _line(image) in self.lines
+    def __contains__(self, image: object) -> bool:
+        return isinstance(image, ImageRecord) and image.look is not None and _line(image) in self.lines
 
     def may_hold(self, image: ImageRecord) -> bool:
         return _UNKNOWN in self.lines or image in self

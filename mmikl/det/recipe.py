@@ -1,6 +1,5 @@
 """How a step on boxes trains, by what is measured of the model and of the data."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +10,7 @@ from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.core.console import note
 from mmikl.core.splits import sample_of
 from mmikl.det import configs
-from mmikl.det.methods import Imitate, Recall, Rehearse
+from mmikl.det.methods import FillBoxes, Imitate, Recall, Rehearse
 from mmikl.errors import InputError, first_line
 from mmikl.methods import FreezeEarly, Lock, Whiten
 from mmikl.methods.student import Ability
@@ -39,15 +38,10 @@ _MOST_IN_MEMORY = 400
 
 
 def recipe(given: Situation) -> Recipe:
-    return given.filling(_recipe(given), "mmikl.FillBoxes")
-
-
-def _recipe(given: Situation) -> Recipe:
-    """Training time grows with the square root of the data."""
     with host_scope("mmdet"):
         configs.check_network(given.base, given.network)
     on_gpu, images = given.device.type == "cuda", given.data.train.images
-    epochs = min(round(max((400 if on_gpu else 110) / math.sqrt(len(images)), 6) * math.sqrt(given.data.thinning)), 100)
+    epochs = given.epochs(len(images), on_cpu=110, on_gpu=400, fewest=6, most=100)
     if given.old is None:
         # Fresh layers have no statistics to keep. A pretrained backbone keeps its own through norm_eval.
         depth = measures.depth_of(given.network.backbone)
@@ -110,6 +104,7 @@ def _unlabelled_shares(data: StepData, parts: Parts) -> tuple[tuple[ImageRecord,
     if not data.photos:
         return (), ()
     own = [part for part in parts if getattr(METHODS.get(type_name(part)), "task", None) == "det"]
+    own = [part for part in own if not is_part(part, FillBoxes)]
     if all(is_part(part, Imitate) for part in own):
         raise InputError("This method would take --unlabelled images for background. Leave out one of the two.")
     joins, every = not all(is_part(part, (Imitate, Rehearse)) for part in own), Labels("", data.photos)

@@ -63,6 +63,7 @@ def detection() -> Task:
         step_config=configs.step_config,
         export_config=configs.export_config,
         describe=lambda _, config, __: configs.describe(config),
+        filling="mmikl.FillBoxes",
         method_for=_method_for,
         unused_parts=lambda config: unused_parts(_abilities(config) if config else [Ability.REGIONS]),
         export_meta=lambda labels: dict(dataset_meta=configs.metainfo(labels)),

@@ -26,13 +26,8 @@ _SURE = 0.3
 
 
 def recipe(given: Situation) -> Recipe:
-    return given.filling(_recipe(given), "mmikl.FillKeypoints")
-
-
-def _recipe(given: Situation) -> Recipe:
-    """Training time grows with the square root of the data: a small set needs more epochs, a large one more updates."""
     samples, on_gpu = sum(1 for _ in given.data.train.instances()), given.device.type == "cuda"
-    epochs = min(round(max((1200 if on_gpu else 260) / math.sqrt(samples), 10) * math.sqrt(given.data.thinning)), 200)
+    epochs = given.epochs(samples, on_cpu=260, on_gpu=1200, fewest=10, most=200)
     batch_size = 4 if samples < 500 else 32 if on_gpu and samples >= 5000 else 8
     head = adapter_for(given.base["model"]["head"])
     if given.old is None:

@@ -56,6 +56,7 @@ def keypoints() -> Task:
         preset=presets.preset,
         resized=configs.resized,
         recipe=recipe,
+        filling="mmikl.FillKeypoints",
         step_config=configs.step_config,
         export_config=configs.export_config,
         describe=configs.describe,

@@ -47,8 +47,10 @@ def method_for(task: Task, name: str | None, config: ConfigData) -> str:
     return task.architecture.method_for(name, config) or task.architecture.default_method
 
 
-def method_configs(task: Task, base: ConfigData, first: bool, options: StepOptions) -> tuple[str, list[dict[str, Any]]]:
-    """The step's method by name, and the configs of its parts."""
+def method_configs(
+    task: Task, base: ConfigData, first: bool, options: StepOptions, gaps: bool = False
+) -> tuple[str, list[dict[str, Any]]]:
+    """The step's method by name, and the configs of its parts. ``gaps`` says if the label files leave any."""
     method = options.method
     if method is None:
         method = "finetune" if first else method_for(task, None, base)
@@ -57,6 +59,8 @@ def method_configs(task: Task, base: ConfigData, first: bool, options: StepOptio
     name, parts = name_of(method), parts_of(task, method)
     if first and isinstance(method, str):
         parts = observers(parts) or (() if method.lower() in task.requested_by else parts)
+    if gaps and task.architecture.filling and options.method in (None, "keep"):
+        parts = [dict(type=task.architecture.filling), *parts]
     return name, with_part_options(parts, options.method_options, METHODS, "--method-options", "Follow.alpha=3")
 
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from torch import nn
 
-from mmikl.errors import InputError
+from mmikl.errors import InputError, listing
+from mmikl.labelling.filling import Fill
 from mmikl.methods import Lock
 from mmikl.networks.building import build_network
 from mmikl.networks.precision import is_too_narrow_for_bfloat16
@@ -15,7 +16,7 @@ from mmikl.step.origin import Origin
 from mmikl.tasks.data import StepData
 from mmikl.tasks.editing import with_drops
 from mmikl.tasks.options import StepOptions
-from mmikl.tasks.recipe import Recipe, Situation
+from mmikl.tasks.recipe import Recipe, Situation, is_part
 from mmikl.tasks.task import Task
 
 
@@ -33,7 +34,8 @@ def situation(origin: Origin, data: StepData, options: StepOptions) -> Situation
     branched = bool(old and old.manifest.branched)
     if branched and options.method is None:
         options = replace(options, method="lock")
-    given = Situation(base, load, old, data, *method_configs(origin.task, base, old is None, options), options)
+    method, parts = method_configs(origin.task, base, old is None, options, bool(data.partly_searched))
+    given = Situation(base, load, old, data, method, parts, options)
     if branched and not given.has(Lock):
         raise InputError(
             f"The model was made by lock and has several branches, so it goes on with lock only. {given.method} needs "
@@ -50,6 +52,11 @@ def recipe_for(task: Task, given: Situation) -> Recipe:
     reasons = {key: text for key, text in recipe.reasons.items() if getattr(options, key, None) is None}
     if any(getattr(METHODS.get(type_name(part)), "freezes_batch_norm", False) for part in recipe.parts):
         reasons.pop("batch_norm", None)  # the method has the last word
+    if (gaps := given.data.partly_searched) and any(is_part(part, Fill) for part in recipe.parts):
+        reasons["gaps"] = (
+            f"Some images were not searched for {listing(gaps)}. There the student marks those labels itself, once it "
+            "is good enough."
+        )
     if options.precision != "auto":
         schedule = replace(schedule, precision=options.precision)
     if (

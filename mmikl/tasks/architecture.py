@@ -72,6 +72,8 @@ class ArchitecturePart:
     export_config: Callable[[ConfigData, ConfigData, Manifest], ConfigData]
     #: What the task has chosen for the step, in words, from the same two configs.
     describe: Callable[[ConfigData, ConfigData, LabelSpace], list[str]]
+    #: The part that the default method gains where some images were not searched for a new label.
+    filling: str | None = None
     #: What a ``--method`` name, or none, means for this model. None stands for the default.
     method_for: Callable[[str | None, ConfigData], str | None] = lambda name, config: name
     #: The parts of its named methods that are meant for other models than this one, or with None than a preset.

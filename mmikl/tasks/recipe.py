@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,6 @@ from torch import Tensor
 
 from mmikl.annotations.records import ImageRecord
 from mmikl.core.model_dir import Model
-from mmikl.errors import listing
 from mmikl.networks import measures
 from mmikl.registry import METHODS, type_name
 from mmikl.tasks.data import StepData
@@ -103,15 +102,10 @@ class Situation:
         """Whether so many images are enough to train on what the old model learned from its own."""
         return images >= _RIVAL * self.images_behind
 
-    def filling(self, recipe: Recipe, part: str) -> Recipe:
-        """The default method's recipe, with this part first if the label files leave gaps for the student to fill."""
-        if not self.data.partly_searched or self.options.method not in (None, "keep"):
-            return recipe
-        reason = (
-            f"Some images were not searched for {listing(self.data.partly_searched)}. There the student marks "
-            "those labels itself, once it is good enough."
-        )
-        return replace(recipe, parts=[dict(type=part), *recipe.parts], reasons={**recipe.reasons, "gaps": reason})
+    def epochs(self, samples: int, on_cpu: int, on_gpu: int, fewest: int, most: int) -> int:
+        """Time grows with the square root of the data: a small set needs more epochs, a large one more updates."""
+        plain = max((on_gpu if self.device.type == "cuda" else on_cpu) / math.sqrt(samples), fewest)
+        return min(round(plain * math.sqrt(self.data.thinning)), most)
 
     def measured_rate(self, inputs: Tensor, batch_norm: str, most: float) -> tuple[float, str]:
         """The learning rate that the old model tolerates, up to ``most``, and the reason for it."""
