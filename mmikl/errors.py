@@ -1,6 +1,9 @@
 """The errors that mmikl reports as one message, with no traceback."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sized
+
+_FORMS = re.compile(r"\[([a-z ,]*)\|([a-z ,]*)]")
 
 
 class InputError(Exception):
@@ -19,6 +22,13 @@ def listing(items: Iterable[object], most: int = 5) -> str:
     """The first few items, quoted, for a message: ``'a', 'b' and 3 more``."""
     quoted = [repr(str(item)) for item in items]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
+
+
+def counted(items: int | Sized, words: str) -> str:
+    """``counted(3, "box[ is|es are]")`` gives "3 boxes are". The count comes first, unless a ``{}`` marks its place."""
+    count = len(items) if isinstance(items, Sized) else items
+    words = _FORMS.sub(r"\1" if count == 1 else r"\2", words)
+    return words.replace("{}", str(count), 1) if "{}" in words else f"{count} {words}"
 
 
 def first_line(error: BaseException) -> str:

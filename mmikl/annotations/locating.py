@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from mmikl.annotations.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from mmikl.annotations.records import ImageRecord, Labels
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 
 #: Label Studio puts one before a file's name.
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
@@ -119,11 +119,14 @@ def _each_file_once(labels: Labels, found: list[bool]) -> tuple[Labels, list[boo
     labels = replace(labels, images=tuple(images.values()))
     if repeated:
         labels = labels.noting(
-            f"{len(repeated)} entries name the same file as another: {listing(dict.fromkeys(repeated), 3)}. Each file "
-            "is one image with all their labels. If they are different images, correct their names."
+            f"{counted(repeated, 'entr[y names|ies name]')} the same file as another: "
+            f"{listing(dict.fromkeys(repeated), 3)}. Each file is one image with all their labels. If they are "
+            "different images, correct their names."
         )
     if unsaved:
-        labels = labels.noting(f"leaving out {len(unsaved)} frames with no shape and no image: {listing(unsaved, 3)}.")
+        labels = labels.noting(
+            f"leaving out {counted(unsaved, 'frame[|s]')} with no shape and no image: {listing(unsaved, 3)}."
+        )
     return labels, there
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mmikl.annotations.matching import alike, joined_instance, partners
 from mmikl.annotations.records import ImageRecord, Instance, Labels
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 
 #: One image as each file has it, by the file's position.
 _Versions = dict[int, ImageRecord]
@@ -35,14 +35,14 @@ def merged(files: Sequence[Labels]) -> Labels:
         notes.append(f"{shared} of the {len(images)} images are in more than one label file. Each counts once.")
     for (earlier, later), places in conflicts.items():
         notes.append(
-            f"{files[earlier].source} and {files[later].source} differ on {len(places)} marks, in "
+            f"{files[earlier].source} and {files[later].source} differ on {counted(places, 'mark[|s]')}, in "
             f"{listing(dict.fromkeys(places), 3)}. Those of {files[later].source} are used, since it comes later."
         )
     for index, places in join.unmatched.items():
         notes.append(
-            f"{files[index].source}: {len(places)} instances match none that an earlier file has in the same image, in "
-            f"{listing(dict.fromkeys(places), 3)}. They count as further subjects, unless a --detector finds them in "
-            "one box. If they are not, give each subject the same box in both files."
+            f"{files[index].source}: {counted(places, 'instance[ matches|s match]')} none that an earlier file has in "
+            f"the same image, in {listing(dict.fromkeys(places), 3)}. They count as further subjects, unless a "
+            "--detector finds them in one box. If they are not, give each subject the same box in both files."
         )
 
     def union(field: str) -> tuple:

@@ -13,7 +13,7 @@ from mmikl.annotations.files import read_lines
 from mmikl.annotations.options import AnyPath
 from mmikl.annotations.records import ImageRecord, Instance, Labels
 from mmikl.annotations.skeletons import are_numbers, distinct
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 
 _INVISIBLE = re.compile(r"[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 _SPACES = re.compile(r"[ \xa0\u2000-\u200a\u202f\u205f\u3000]+")
@@ -44,7 +44,9 @@ def named(labels: Labels, names: Sequence[str]) -> Labels:
     if not names:
         return labels.noting(f"the {what} have no names, and are called {listing(labels.names, 3)}. See --names.")
     if len(names) != len(labels.names):
-        raise InputError(f"--names has {len(names)} names, but {labels.source} has {len(labels.names)} {what}.")
+        raise InputError(
+            f"--names has {counted(names, 'name[|s]')}, but {labels.source} has {len(labels.names)} {what}."
+        )
     new = dict(zip(sorted(labels.names, key=int), names, strict=True))
     return _mapped(labels, new, {}) if labels.keypoints else _mapped(labels, {}, new)
 

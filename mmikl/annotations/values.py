@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from mmikl.errors import InputError
+from mmikl.errors import InputError, counted
 
 #: No coordinate comes near this, and below it no sum or product overflows.
 LARGEST = 1e12
@@ -49,5 +49,5 @@ def positive(value: Any, what: str, where: str) -> float:
 
 def numbers(value: Any, count: int, what: str, where: str) -> list[float]:
     if len(sequence(value, what, where)) != count:
-        raise InputError(f"{where}: {what} has {len(value)} numbers, expected {count}.")
+        raise InputError(f"{where}: {what} has {counted(value, 'number[|s]')}, expected {count}.")
     return [number(item, what, where) for item in value]

@@ -8,7 +8,7 @@ from mmikl.annotations.records import ImageRecord, Instance, Labels
 from mmikl.cgcrl.instances import usable_instances, with_views
 from mmikl.core.console import note
 from mmikl.core.model_dir import Model
-from mmikl.errors import InputError
+from mmikl.errors import InputError, counted
 from mmikl.tasks.data import Framing
 from mmikl.tasks.points import noting_empty
 
@@ -59,7 +59,7 @@ def _of_familiar_size(labels: Labels, model: Model) -> Labels:
     side, spacing = model.manifest.traits["side"], model.manifest.traits["spacing"]
     if odd := sum(not _SMALLEST < _side(image, spacing) / side < _LARGEST for image in labels.images):
         note(
-            f"{odd} images are far from the {side:.0f} pixels that the agent first learned on. "
+            f"{counted(odd, 'image[ is|s are]')} far from the {side:.0f} pixels that the agent first learned on. "
             "It does not adapt to another resolution: scale them to match, or pass --spacing."
         )
     return labels

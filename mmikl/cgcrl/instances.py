@@ -7,7 +7,7 @@ from mmikl.cgcrl.agent import PRESENT
 from mmikl.cgcrl.pictures import View
 from mmikl.core.console import note
 from mmikl.core.point_labels import with_keypoints
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 
 _MARGIN, _LEAST_MARGIN = 0.25, 8
 
@@ -22,7 +22,10 @@ def usable_instances(labels: Labels) -> Labels:
         if not View.of(image, instance.box, 1).shows(point)
     ]
     if strays:
-        note(f"{labels.source}: an agent cannot reach {len(strays)} points outside their boxes: {listing(strays, 3)}.")
+        note(
+            f"{labels.source}: an agent cannot reach "
+            f"{counted(strays, 'point[ outside its box|s outside their boxes]')}: {listing(strays, 3)}."
+        )
     return labels
 
 
@@ -33,7 +36,10 @@ def _without_absent(labels: Labels) -> Labels:
         for _, each in labels.instances()
     ]
     if absent := sum(len(each.points) for _, each in labels.instances()) - sum(map(len, kept)):
-        note(f"{labels.source}: leaving out {absent} model-labelled points that score under {PRESENT}.")
+        note(
+            f"{labels.source}: leaving out {counted(absent, 'model-labelled point[ that scores|s that score]')} under "
+            f"{PRESENT}."
+        )
     return labels.with_points(kept)
 
 

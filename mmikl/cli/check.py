@@ -15,6 +15,7 @@ from mmikl.cli.options import (
     step_options,
     taking,
 )
+from mmikl.errors import counted
 
 _MISSING_LISTED = 20
 
@@ -51,18 +52,19 @@ def run(
         )
         for name, count in found.counts.items()
     ]
-    title = f"{' + '.join(map(str, labels))}: {found.images} images, {found.instances} instances"
+    amounts = counted(found.images, "image[|s]"), counted(found.instances, "instance[|s]")
+    title = f"{' + '.join(map(str, labels))}: {', '.join(amounts)}"
     dashes = any(len(counts) < len(rows) for counts in files.values())
     footnote = "-: the file does not declare the label, so it says nothing of it." if dashes else ""
     Table(title, ("label", *files, "together" if files else "count", ""), rows, footnote=footnote).print()
     print(f"{len(found.kept)} kept, {len(found.new)} new")
-    if found.flip_pairs:
+    if found.flip_pairs and not any(line.startswith("Left/right pairs:") for line in found.notes):
         print("Left/right pairs:", ", ".join(map(":".join, found.flip_pairs)))
     for line in found.notes:
         print(line)
     if found.missing:
         outcome = "goes on without them" if options.get("skip_missing") else "stops unless it is given --skip-missing"
-        print(f"{len(found.missing)} images are missing. Training {outcome}:")
+        print(f"{counted(found.missing, 'image[ is|s are]')} missing. Training {outcome}:")
         more = len(found.missing) - _MISSING_LISTED
         print(*found.missing[:_MISSING_LISTED], *([f"and {more} more"] if more > 0 else ()), sep="\n")
     if found.picture:

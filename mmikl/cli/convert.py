@@ -5,6 +5,7 @@ from typer import Option
 
 from mmikl.cli.label_options import label_options, missing_image_options
 from mmikl.cli.options import Labels, taking
+from mmikl.errors import counted
 
 Format = Annotated[
     str | None,
@@ -32,6 +33,8 @@ def run(
     result = convert(labels, out, format=format, labels_only=labels_only, **options)
     instances = [instance for _, instance in result.labels.instances()]
     points = sum(len(instance.points) for instance in instances)
-    of_points = f", {points} labelled points" if result.labels.keypoints else ""
-    print(f"{result.path}: {len(result.labels.images)} images, {len(instances)} instances{of_points}.")
+    of_points = f", {counted(points, 'labelled point[|s]')}" if result.labels.keypoints else ""
+    print(
+        f"{result.path}: {counted(result.labels.images, 'image[|s]')}, {counted(instances, 'instance[|s]')}{of_points}."
+    )
     print(f"Its image names are relative to {result.images}")

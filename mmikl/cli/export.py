@@ -5,6 +5,7 @@ from typer import Argument, Option
 
 import mmikl
 from mmikl.cli.options import Model, TrustWeights, Weights
+from mmikl.errors import counted
 
 
 def run(
@@ -29,5 +30,5 @@ def run(
             "compared with PyTorch. Pass --image FILE, with an image that shows its classes."
         )
         return
-    boxes = f", on {written.boxes} box{'' if written.boxes == 1 else 'es'}" if written.boxes else ""
+    boxes = f", on {counted(written.boxes, 'box[|es]')}" if written.boxes else ""
     print(f"Wrote {written.path}. Under onnxruntime it agrees with PyTorch within {written.gap:.1e}{boxes}.")

@@ -6,7 +6,7 @@ from typer import Argument, Option
 import mmikl
 from mmikl.cli.convert import Format
 from mmikl.cli.options import Detector, DetectorClass, DetectorWeights, Device, Model, TrustWeights, Weights, taking
-from mmikl.errors import listing
+from mmikl.errors import counted, listing
 
 Input = Annotated[Path, Argument(metavar="INPUT", help="An image, a video, or a folder of them.")]
 
@@ -47,4 +47,4 @@ def run(
     if places := " and ".join(str(place) for place in (save, json_file, out) if place):
         print(f"{saved.instances} instances in {saved.images} images, written to {places}")
         if saved.unreadable:
-            print(f"{len(saved.unreadable)} files could not be read: {listing(saved.unreadable, 10)}")
+            print(f"{counted(saved.unreadable, 'file[|s]')} could not be read: {listing(saved.unreadable, 10)}")

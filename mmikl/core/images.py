@@ -19,7 +19,7 @@ from mmikl.annotations.values import positive
 from mmikl.core import dicom, video
 from mmikl.core.console import note, track
 from mmikl.core.pixels import read_image, stretched
-from mmikl.errors import InputError, first_line, listing
+from mmikl.errors import InputError, counted, first_line, listing
 
 MOST_PIXELS = 170_000_000
 _FORMATS = ("BMP", "JPEG", "JPEG2000", "MPO", "PNG", "PPM", "TIFF", "WEBP")
@@ -162,9 +162,16 @@ def with_checked_images(labels: Labels, looking: bool = False, skipping: bool = 
     if faults := [(i.name, r) for i, r in zip(labels.images, results, strict=True) if isinstance(r, InputError)]:
         names, first = [name for name, _ in faults], faults[0][1]
         if not (skipping and sound):
-            more = f" {len(names) - 1} more images cannot be used: {listing(names[1:], 10)}." if names[1:] else ""
+            more = (
+                f" {counted(len(names) - 1, 'more image[|s]')} cannot be used: {listing(names[1:], 10)}."
+                if names[1:]
+                else ""
+            )
             raise InputError(f"{first}{more}") from first
-        note(f"{labels.source}: leaving out {len(names)} images that cannot be read: {listing(names, 10)}. {first}")
+        note(
+            f"{labels.source}: leaving out {counted(names, 'image[|s]')} that cannot be read: {listing(names, 10)}. "
+            f"{first}"
+        )
     return replace(labels, images=sound)
 
 
@@ -183,8 +190,8 @@ def pictures_below(folder: Path, videos: bool = False) -> list[Path]:
     if others := [path.name for path, read in kinds.items() if not read and path.suffix.lower() in pictures]:
         advice = "a video as MP4" if videos else "a video's frames too"
         note(
-            f"{folder}: passing over {len(others)} files in formats that are not read here: {listing(others)}. "
-            f"Save a picture as PNG, and {advice}."
+            f"{folder}: passing over {counted(others, 'file[ in a format that is|s in formats that are]')} not read "
+            f"here: {listing(others)}. Save a picture as PNG, and {advice}."
         )
     return [path for path, read in kinds.items() if read]
 

@@ -16,7 +16,7 @@ from mmikl.annotations.units import in_pixels
 from mmikl.annotations.values import numbers, positive
 from mmikl.core.console import note
 from mmikl.core.images import may_differ_in_size, with_checked_images
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 from mmikl.formats.parsing.collecting import OBJECT, Hints
 from mmikl.formats.parsing.coordinates import doubts
 from mmikl.formats.reading import no_garbage_collection, read_as_stored
@@ -96,7 +96,7 @@ def true_labels(labels: Labels) -> Labels:
         note(f"{labels.source} is model-labelled throughout, so a score on it is agreement, not accuracy.")
         return labels
     predicted = sum(len(each.points) for _, each in labels.instances()) - sum(map(len, true))
-    note(f"{labels.source}: not scoring on {predicted} model-labelled points.")
+    note(f"{labels.source}: not scoring on {counted(predicted, 'model-labelled point[|s]')}.")
     return labels.with_points(true)
 
 
@@ -138,7 +138,9 @@ def open_boxes(path: AnyPath, folder: Path, wanted: Collection[Path] | None = No
             images.append(replace(image, name=image.path.relative_to(root).as_posix(), instances=boxed))
     labels = replace(placement.labels, images=tuple(images))
     if boxless:
-        labels = labels.noting(f"leaving out {len(boxless)} instances that have no box: {listing(boxless, 3)}.")
+        labels = labels.noting(
+            f"leaving out {counted(boxless, 'instance[ that has|s that have]')} no box: {listing(boxless, 3)}."
+        )
     if 0 < len(images) < len(placement.found):
         labels = labels.noting(f"using the boxes of {len(images)} of its {len(placement.found)} images.")
     for text in labels.notes:
@@ -184,7 +186,9 @@ def _read(path: Path, options: LabelOptions, role: Role) -> Labels:
         return labels
     labels = replace(labels, categories=labels.categories or tuple(role.negatives))
     shown = listing(labels.categories, 10)
-    return labels.noting(f"it has no annotations, so its {len(labels.images)} images count as showing no {shown}.")
+    return labels.noting(
+        f"it has no annotations, so its {counted(labels.images, 'image[ counts|s count]')} as showing no {shown}."
+    )
 
 
 def _check_mentioned(files: dict[Path, Labels], options: LabelOptions, role: Role) -> None:
@@ -220,7 +224,8 @@ def _report_unlisted(placement: Placement) -> None:
     beside = (file for folder in sorted(folders) for file in files_below(folder, IMAGE_SUFFIXES))
     if unlisted := [file.name for file in dict.fromkeys(beside) if file.parent in folders and file not in listed]:
         note(
-            f"{placement.labels.source}: not using {len(unlisted)} images that have no labels of their own: "
+            f"{placement.labels.source}: not using "
+            f"{counted(unlisted, 'image[ that has no labels of its|s that have no labels of their]')} own: "
             f"{listing(unlisted, 3)}. One that shows nothing to label needs an empty label file or entry."
         )
 
@@ -246,8 +251,8 @@ def measured(placement: Placement, options: LabelOptions, check_all: bool = True
             lost.append(image.name)
     if lost:
         note(
-            f"{labels.source}: leaving out {len(lost)} missing images, whose coordinates depend on their size: "
-            f"{listing(lost, 3)}. To keep them, give it with --missing-size WxH."
+            f"{labels.source}: leaving out {counted(lost, 'missing image[|s]')}, whose coordinates depend on their "
+            f"size: {listing(lost, 3)}. To keep them, give it with --missing-size WxH."
         )
     labels = replace(labels, images=tuple(kept))
     with no_garbage_collection():

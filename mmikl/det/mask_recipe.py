@@ -8,7 +8,7 @@ from mmikl.det.mask_scoring import MASK
 from mmikl.det.mask_targets import outlined_classes
 from mmikl.det.methods import Rehearse
 from mmikl.det.methods.imitate_masks import ImitateMasks
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 from mmikl.methods import Lock, Method
 from mmikl.registry import METHODS, type_name
 from mmikl.tasks.recipe import Parts, Recipe, Situation, is_part
@@ -44,7 +44,9 @@ def _notes(given: Situation, imitates: bool) -> dict[str, str]:
     if learned := [name for name in train.labelled_names if name in outlined]:
         notes["masks"] = f"The masks of {listing(learned)} are learned from the labels."
     if bare := sum(not each.mask and not each.crowd for _, each in train.instances() if each.category in outlined):
-        notes["masks"] += f" {bare} of those objects have none, and teach only their box."
+        notes["masks"] += (
+            f"{counted(bare, 'of those objects [has none, and teaches only its|have none, and teach only their]')} box."
+        )
     if boxed := [name for name in given.data.space.new if name not in outlined]:
         if given.old is None:
             outcome = "will fill their boxes"

@@ -11,6 +11,7 @@ from torchvision.ops import box_iou
 from mmikl.annotations.records import CONFIDENT, Instance, Labels
 from mmikl.core.console import note
 from mmikl.core.model_dir import Model
+from mmikl.errors import counted
 
 _SAME_OBJECT = 0.6
 # Shares of a class's best score. One-stage detectors are seldom as sure as 0.7, so no fixed score suits every model.
@@ -39,7 +40,10 @@ def as_labels(model: Model, predicted: Labels, rival: Callable[[], Labels] | Non
         own = (replace(each, score=None) for each, gone in zip(marked, lost, strict=True) if not gone)
         images.append(replace(image, instances=tuple(own)))
     if yielded:
-        note(f"Both models find {yielded} objects of which the first is clearly surer. Those keep its label.")
+        note(
+            f"Both models find {counted(yielded, 'object[|s]')} of which the first is clearly surer. Those keep its "
+            "label."
+        )
     return replace(predicted, images=tuple(images))
 
 

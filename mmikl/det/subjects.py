@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.core.console import note
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 
 # A box reaches past the points by this share of its longer side. That leaves room for a later point at the subject's
 # edge, and keeps its crop close to the one that a first keypoint model learns from.
@@ -24,10 +24,17 @@ def subject_boxes(labels: Labels) -> Labels:
         )
     images = labels.images
     if bare:
-        note(f"{labels.source}: {len(bare)} instances have no box, and take one round their points.")
+        note(
+            f"{labels.source}: "
+            f"{counted(bare, 'instance[ has|s have] no box, and take[s|] one round [its|their]')} "
+            "points."
+        )
         # Where only points are marked, an image without any is more often one that nobody has come to yet.
         if unmarked := [image.name for image in images if not any(x.box or x.points for x in image.instances)]:
-            note(f"{labels.source}: leaving out {len(unmarked)} images with nothing marked: {listing(unmarked, 3)}.")
+            note(
+                f"{labels.source}: leaving out {counted(unmarked, 'image[|s]')} with nothing marked: "
+                f"{listing(unmarked, 3)}."
+            )
         images = tuple(image for image in images if any(x.box or x.points for x in image.instances))
     marked: dict[str, set[str]] = {category: set() for category in labels.categories}
     for _, each in labels.instances():

@@ -13,7 +13,7 @@ from mmikl.annotations.masks import Mask
 from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels, Point
 from mmikl.annotations.skeletons import Skeleton, distinct, numbered, with_skeletons
 from mmikl.annotations.values import LARGEST, number, numbers, positive, required, sequence, stated_size
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 from mmikl.formats.composing.contents import Part
 from mmikl.formats.composing.export import Export, File, Format
 from mmikl.formats.composing.text import json_list
@@ -72,11 +72,11 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
         labels = labels.noting(f"leaving out {unsure} of {len(scores)} predicted boxes, which score below {CONFIDENT}.")
     if faulty:
         labels = labels.noting(
-            f"leaving out the 'segmentation' of {len(faulty)} annotations, which is neither polygons nor run lengths "
-            f"of the image's size: {listing(faulty, 3)}."
+            f"leaving out the 'segmentation' of {counted(faulty, 'annotation[|s]')}, which is neither polygons nor "
+            f"run lengths of the image's size: {listing(faulty, 3)}."
         )
     for key, count in unread.items():
-        labels = labels.noting(f"not reading the {key!r} of {count} annotations.")
+        labels = labels.noting(f"not reading the {key!r} of {counted(count, 'annotation[|s]')}.")
     for key in (key for key in used if titles[key] in skeletons and categories[key].get("skeleton")):
         if not skeletons[titles[key]].links:
             labels = labels.noting(f"not drawing the 'skeleton' of {titles[key]!r}, which links points that it lacks.")
@@ -136,7 +136,7 @@ def _instance(
     flat = sequence(entry.get("keypoints") or [], "'keypoints'", where)
     if flat and len(flat) != 3 * len(names):
         raise InputError(
-            f"{where}: 'keypoints' has {len(flat)} numbers, expected {3 * len(names)}: "
+            f"{where}: 'keypoints' has {counted(flat, 'number[|s]')}, expected {3 * len(names)}: "
             f"x, y and visibility for each of the {len(names)} keypoints that {category!r} names."
         )
     points = {}
@@ -148,7 +148,9 @@ def _instance(
             points[name] = Point(x, y, 1 if visibility <= 1 else 2)
     if points and (scores := entry.get("keypoint_scores")) and entry.get("model_labelled", True):
         if len(sequence(scores, "'keypoint_scores'", where)) != len(names):
-            raise InputError(f"{where}: 'keypoint_scores' has {len(scores)} entries for {len(names)} keypoints.")
+            raise InputError(
+                f"{where}: 'keypoint_scores' has {counted(scores, 'entr[y|ies]')} for {len(names)} keypoints."
+            )
         for name, score in zip(names, scores, strict=True):
             if name in points and score is not None:
                 points[name] = points[name]._replace(score=number(score, f"the score of {name!r}", where))

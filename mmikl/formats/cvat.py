@@ -19,7 +19,7 @@ from mmikl.annotations.masks import Mask, Size
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels, Point
 from mmikl.annotations.skeletons import Skeleton, are_numbers, numbered
 from mmikl.annotations.values import MOST_PIXELS, number, required, stated_size
-from mmikl.errors import InputError
+from mmikl.errors import InputError, counted
 from mmikl.formats.composing.contents import Part
 from mmikl.formats.composing.export import Export, File, Format, box_adds_nothing, outlines
 from mmikl.formats.composing.text import XML_START, add_texts, decimal, xml_text
@@ -91,7 +91,7 @@ class _Reader:
             origin = f"track {track.get('id')} frame {frame}"
             read = self._read_shape(shape, track, origin, self.frames[subset, key, frame], size)
             if read and all(part.get("keyframe", "0") == "0" for part in shape.iter()) and "keyframe" in shape.attrib:
-                self.collector.remark("reading {} shapes that CVAT interpolated between keyframes", origin)
+                self.collector.remark("reading {} shape[|s] that CVAT interpolated between keyframes", origin)
 
     def _frame_size(self, key: str) -> Size | None:
         task = self.tasks.get(key, self.meta)
@@ -130,7 +130,7 @@ class _Reader:
                 read = Marks(list(zip(numbered(len(points)), points, strict=True)), origin, label=label)
         else:
             self.not_classes.add(label)
-            self.collector.remark(f"leaving out {{}} shapes of the kind <{shape.tag}>", origin)
+            self.collector.remark(f"leaving out {{}} shape[|s] of the kind <{shape.tag}>", origin)
             return False
         attributes = {each.get("name"): each.text for each in shape.findall("attribute")}
         track = attributes.get("track_id") or ("" if owner is shape else owner.get("id", ""))
@@ -166,7 +166,9 @@ class _Reader:
         labels = self.collector.labels(() if self.counts or self.collector.skeletons else boxed, single)
         stated = sum(len(_frame_numbers(task)) for task in self.tasks.values() or self.meta.findall("job"))
         if self.frames and stated > len(labels.images):
-            return labels.noting(f"leaving out {stated - len(labels.images)} frames that have no shape.")
+            return labels.noting(
+                f"leaving out {counted(stated - len(labels.images), 'frame[ that has|s that have]')} no shape."
+            )
         return labels
 
     def _empty_frames(self) -> set[tuple[str, str, int]]:

@@ -123,13 +123,13 @@ class _Writer:
         export = self.export
         for category in export.labels.categories:
             if category in export.contents.used and category not in (_ANIMAL, OBJECT, _SCENE if self.unique else ""):
-                export.lose("the names of {} classes", category)
+                export.lose("the name[|s] of {} class[|es]", category)
         for name in export.labels.keypoints:
             if as_text(name) != name:
-                export.remark("putting an apostrophe before {} names that a spreadsheet would run", name)
+                export.remark("putting an apostrophe before {} name[|s] that a spreadsheet would run", name)
         if export.file:
             for a, b in export.labels.skeleton:
-                export.remark("one table cannot hold the {} links of the skeleton, and a folder can", f"{a}-{b}")
+                export.remark("one table cannot hold the {} link[|s] of the skeleton, and a folder can", f"{a}-{b}")
             yield export.file, chain(self._header(1), (self._row([image.name], image) for image in export.images()))
             return
         sizes: dict[str, tuple[int, int] | None] = {}
@@ -178,7 +178,7 @@ class _Writer:
             seat = next(seat for seat in self.owners if seat not in seated)
             seated[seat] = instance
             if instance.track is not None:
-                what = f"with over {MOST_TRACKS} tracks, {{}} take over the individual of one that has ended"
+                what = f"with over {MOST_TRACKS} tracks, {{}} take[s|] over the individual of one that has ended"
                 self.export.remark(what, f"{instance.track} in {image.name}")
         for seat, instance in seated.items():
             if instance.track is not None:

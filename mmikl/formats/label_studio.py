@@ -50,7 +50,9 @@ def from_label_studio(tasks: list[Any], path: Path, hints: Hints) -> Labels:
             and "data" not in task
             and _image_name(task, origin) == _image_name(by_origin[origin], origin)
         ):
-            collector.remark("reading only the last annotation of {} tasks with several", origin, once=True)  # JSON-MIN
+            collector.remark(
+                "reading only the last annotation of {} task[|s] with several", origin, once=True
+            )  # JSON-MIN
         elif origin in by_origin:
             origin = f"entry {position}"
         by_origin[origin] = task
@@ -58,7 +60,7 @@ def from_label_studio(tasks: list[Any], path: Path, hints: Hints) -> Labels:
     for origin, task in by_origin.items():
         results = _predicted(task, origin, collector) if unseen else _results(task, origin, collector)
         if results is None:
-            collector.remark("leaving out {} tasks that were skipped or not yet labelled", origin)
+            collector.remark("leaving out {} task[ that was|s that were] skipped or not yet labelled", origin)
         else:
             _read_task(_image_name(task.get("data", task), f"{path}, {origin}"), results, origin, collector, unseen)
     return collector.labels()
@@ -84,7 +86,9 @@ def _results(task: dict[str, Any], origin: str, collector: Collector) -> list[An
     if not done:
         return None
     if len(done) > 1:
-        collector.remark("reading only the ground truth, or else the last annotation, of {} tasks with several", origin)
+        collector.remark(
+            "reading only the ground truth, or else the last annotation, of {} task[|s] with several", origin
+        )
     chosen = next((each for each in done if isinstance(each, dict) and each.get("ground_truth")), done[-1])
     return sequence(required(chosen, "result", where), "'result'", where)
 
@@ -94,7 +98,7 @@ def _predicted(task: dict[str, Any], origin: str, collector: Collector) -> list[
     predictions = task.get("predictions")
     if not (isinstance(predictions, list) and predictions and isinstance(predictions[-1], dict)):
         return None
-    collector.remark("no task has an annotation, so reading a model's predictions for {} tasks", origin)
+    collector.remark("no task has an annotation, so reading a model's predictions for {} task[|s]", origin)
     where = f"{collector.source}, {origin}"
     return sequence(required(predictions[-1], "result", where), "'result'", where)
 
@@ -178,17 +182,20 @@ def _shape(
     labels = [name[-1] if isinstance(name, list) and name else name for name in labels]
     label = str(labels[0]).strip() if labels else OBJECT
     if len(labels) > 1:
-        collector.remark("reading only the first label of {} regions that have several", origin)
+        collector.remark("reading only the first label of {} region[ that has|s that have] several", origin)
     if value.get("points"):
         corners = [numbers(xy, 2, "a point", where) for xy in sequence(value["points"], "'points'", where)]
         return Region.of_polygon(label, [(x * across, y * down) for x, y in corners], origin)
     if "x" not in value or "radiusX" in value:
-        collector.remark("leaving out {} results that are not points, rectangles or polygons", origin)
+        collector.remark(
+            "leaving out {} result[|s] other than points, rectangles or polygons",
+            origin,
+        )
         return None
     x, y = number(value["x"], "'x'", where) * across, number(value.get("y"), "'y'", where) * down
     if "height" not in value:
         if not labels:
-            collector.remark("leaving out {} points that have no label", origin)
+            collector.remark("leaving out {} point[ that has|s that have] no label", origin)
         return Marks([(label, Point(x, y))], origin) if labels else None
     width, height = (number(value.get(side), repr(side), where) for side in ("width", "height"))
     degrees = number(value.get("rotation") or 0, "'rotation'", where)
@@ -215,7 +222,7 @@ def _config(export: Export) -> Element:
             SubElement(view, tag, name=tool, toName="image").extend(Element("Label", value=name) for name in names)
     for name in labels.categories + labels.keypoints:
         if re.search(r"\$\w", name):
-            export.remark("Label Studio takes the $ in {} names for a variable, so rename them", name)
+            export.remark("Label Studio takes the $ in {} name[|s] for a variable, so rename [it|them]", name)
     return view
 
 
@@ -244,7 +251,7 @@ def _task_results(image: ImageRecord, export: Export) -> Iterator[dict[str, Any]
             export.remark(BOXED_BY_POINTS, origin)
             box = box_round_points(instance)
         elif not box and instance.category != OBJECT:
-            export.lose("the class of {} instances that have no box", origin)
+            export.lose("the class of {} instance[ that has|s that have] no box", origin)
         shapes: list[tuple[str, str, dict[str, Any], float | None]] = []
         if box and not box_adds_nothing(instance):
             place = zip(("x", "y", "width", "height"), (*percent(*box[:2]), *percent(*box[2:])), strict=True)
@@ -256,7 +263,7 @@ def _task_results(image: ImageRecord, export: Export) -> Iterator[dict[str, Any]
             x, y = percent(point.x, point.y)
             shapes.append(("KeyPointLabels", name, {"x": x, "y": y, "width": 0.5}, point.score))
         if not export.contents.predicted and any(score is not None for *_, score in shapes):
-            export.remark("{} model-labelled instances go with the true ones, and will look like them", origin)
+            export.remark("{} model-labelled instance[ goes|s go] with the true ones, and will look like them", origin)
         for position, (tag, name, value, score) in enumerate(shapes):
             yield {
                 "id": f"i{count}s{position}",

@@ -13,7 +13,7 @@ from mmikl.annotations.masks import Mask, Size
 from mmikl.annotations.naming import with_one_spelling
 from mmikl.annotations.records import ImageRecord, Instance, Labels, Point
 from mmikl.annotations.values import MOST_PIXELS, numbers, required, sequence, stated_size
-from mmikl.errors import InputError, first_line
+from mmikl.errors import InputError, counted, first_line
 from mmikl.formats.composing.contents import Part
 from mmikl.formats.composing.export import Export, File, Format, box_adds_nothing
 from mmikl.formats.composing.places import stem
@@ -36,7 +36,7 @@ def from_labelme(files: Iterable[tuple[Path, Any]], source: Path, hints: Hints) 
     for file, content in files:
         name = file.relative_to(folder).as_posix()
         if not is_labelme(content):
-            collector.remark("passing over {} JSON files that are not LabelMe's", name)
+            collector.remark("passing over {} JSON file[ that is|s that are] not LabelMe's", name)
             continue
         size = stated_size(content.get("imageWidth"), content.get("imageHeight"), str(file))
         regions: list[Region] = []
@@ -59,10 +59,10 @@ def _shape(entry: Any, size: Size | None, origin: str, where: str, collector: Co
     group = None if entry.get("group_id") is None else str(entry["group_id"])
     places = [numbers(xy, 2, "a point", where) for xy in sequence(required(entry, "points", where), "'points'", where)]
     if kind not in _KINDS:
-        collector.remark(f"leaving out {{}} shapes of the kind {kind!r}", origin)
+        collector.remark(f"leaving out {{}} shape[|s] of the kind {kind!r}", origin)
         return None
     if not places or (len(places) == 1) != (kind == "point"):
-        raise InputError(f"{where} is a {kind} with {len(places)} points. Draw it again.")
+        raise InputError(f"{where} is a {kind} with {counted(places, 'point[|s]')}. Draw it again.")
     if kind == "point":
         hidden = isinstance(entry.get("flags"), dict) and entry["flags"].get("occluded") is True
         return Marks([(label, Point(places[0][0], places[0][1], 1 if hidden else 2))], origin, group)
@@ -75,7 +75,7 @@ def _shape(entry: Any, size: Size | None, origin: str, where: str, collector: Co
     if kind == "mask" and size and entry.get("mask"):
         return Region.of_mask(label, _mask(entry["mask"], places, size, where), origin, group)
     if kind != "rectangle":
-        collector.remark(f"reading {{}} {kind}s as the boxes round them", origin)
+        collector.remark(f"reading {{}} {kind}[ as the box round it|s as the boxes round them]", origin)
     return Region(label, places, origin, group, is_polygon=kind == "mask")
 
 
@@ -121,7 +121,7 @@ def _shapes(instance: Instance, image: ImageRecord, export: Export) -> Iterator[
 
     box, mask = instance.box, instance.mask
     if not box and instance.category != OBJECT:
-        export.lose("the class of {} instances that have no box", instance.origin or image.name)
+        export.lose("the class of {} instance[ that has|s that have] no box", instance.origin or image.name)
     if box and not box_adds_nothing(instance):
         yield shape("rectangle", (box.corners[:2], box.corners[2:]))
     if mask and mask.size and mask.area:

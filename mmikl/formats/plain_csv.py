@@ -111,7 +111,8 @@ class _Reader:
                 if min(box.width, box.height) < 0:
                     raise InputError(f"{table.path}, line {line} is no box. If these are points, {columns.if_points}.")
                 self.collector.remark(
-                    f"taking {{}} rows for boxes (if they are points, {columns.if_points})", f"line {line}"
+                    f"taking {{}} row[ for a box|s for boxes] (if points are meant, {columns.if_points})",
+                    f"line {line}",
                 )
             category = row.get("class") or OBJECT
             self.has_classes |= bool(row.get("class"))
@@ -153,7 +154,7 @@ class _Reader:
         read = {*columns.used, columns.track, *(columns.maybe_size or ())}
         for column, heading in enumerate(table.header):
             if heading and (column not in read or column == roles.get("label")):
-                self.collector.remark("not reading {} columns", heading, once=True)
+                self.collector.remark("not reading {} column[|s]", heading, once=True)
         return columns
 
     def _folder_of_images(self, table: Table, roles: dict[str, int]) -> str:
@@ -196,7 +197,7 @@ class _Reader:
         flag = _WORDS[cell.lower()] if cell.lower() in _WORDS else table.number(cell, "visibility", line)
         if flag is not None and flag <= 0:
             if point.x or point.y:
-                self.collector.remark("taking {} points with a visibility of 0 for unlabelled", f"line {line}")
+                self.collector.remark("taking {} point[|s] with a visibility of 0 for unlabelled", f"line {line}")
             return None
         return Point(point.x, point.y, 1) if flag == 1 else point
 
@@ -239,7 +240,9 @@ class _Reader:
         if len(sizes) == 1 and all(x <= sizes[0][0] and y <= sizes[0][1] for x, y, *_ in places):
             return sizes[0]
         if sizes:
-            self.collector.remark("not taking the width and height beside {} images for their sizes", image.name)
+            self.collector.remark(
+                "not taking the width and height beside {} image[ for its size|s for their sizes]", image.name
+            )
         return None
 
 

@@ -6,7 +6,7 @@ from mmikl.annotations.files import read_lines
 from mmikl.annotations.records import Instance, Labels, Point
 from mmikl.annotations.skeletons import numbered
 from mmikl.annotations.values import number, numbers
-from mmikl.errors import InputError
+from mmikl.errors import InputError, counted
 from mmikl.formats.parsing.collecting import OBJECT, Collector, Hints, check_equal_counts
 
 
@@ -17,7 +17,9 @@ def read_point_lists(files: list[Path], source: Path, hints: Hints) -> Labels:
     for file in files:
         (_, stated), *rows = read_lines(file) or [(1, "0")]
         if number(stated, "the first line", str(file)) != len(rows):
-            raise InputError(f"{file} starts with {stated}, but {len(rows)} points follow. Correct it.")
+            raise InputError(
+                f"{file} starts with {stated}, but {counted(rows, 'point[ follows|s follow]')}. Correct it."
+            )
         places = [numbers(line.split(), 2, "the point", f"{file}, line {count}") for count, line in rows]
         points = {name: Point(x, y) for name, (x, y) in zip(numbered(len(rows)), places, strict=True)}
         if points:

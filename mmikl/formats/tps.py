@@ -11,7 +11,7 @@ from mmikl.annotations.files import not_utf8, read_lines
 from mmikl.annotations.records import Instance, Labels, Point
 from mmikl.annotations.skeletons import numbered
 from mmikl.annotations.values import number
-from mmikl.errors import InputError
+from mmikl.errors import InputError, counted
 from mmikl.formats.composing.contents import Part
 from mmikl.formats.composing.export import Export, File, Format
 from mmikl.formats.composing.text import decimal
@@ -33,24 +33,26 @@ def read_tps(path: Path, hints: Hints) -> Labels:
         origin, fields = f"line {specimen.line}", specimen.fields
         where, count = f"{path}, {origin}", len(specimen.rows)
         if number(fields["LM"], "LM", where) != count:
-            raise InputError(f"{where} says LM={fields['LM']}, but {count} landmarks follow. Correct it.")
+            raise InputError(
+                f"{where} says LM={fields['LM']}, but {counted(count, 'landmark[ follows|s follow]')}. Correct it."
+            )
         if not fields.get("IMAGE") and fields.get("ID") and not fields["ID"].isdecimal():  # a number only counts them
             if "\ufffd" in fields["ID"]:
                 raise InputError(f"{where}: the specimen's ID is not UTF-8 text. Save the file as UTF-8.")
-            collector.remark("taking the ID of {} specimens with no IMAGE for their image's name", origin)
+            collector.remark("taking the ID of {} specimen[|s] with no IMAGE for [its|their] image's name", origin)
             fields["IMAGE"] = fields["ID"]
         if not fields.get("IMAGE"):
             raise InputError(f"{where}: the specimen has no IMAGE= line. Add the name of its image.")
         if "POINTS" in fields:
-            collector.remark("leaving out the curves and outlines of {} specimens", origin)
+            collector.remark("leaving out the curves and outlines of {} specimen[|s]", origin)
         if "SCALE" in fields:
-            collector.remark("not using the SCALE of {} specimens, as it has no unit (pass --spacing MM)", origin)
+            collector.remark("not using the SCALE of {} specimen[|s], as it has no unit (pass --spacing MM)", origin)
         if count:
             first_with.setdefault(count, origin)
         places = {name: _point(*row, path) for name, row in zip(numbered(count), specimen.rows, strict=True)}
         points = {name: point for name, point in places.items() if point}
         if len(points) < count:
-            collector.remark("taking negative or NA landmarks of {} specimens for unlabelled", origin)
+            collector.remark("taking negative or NA landmarks of {} specimen[|s] for unlabelled", origin)
         images[fields["IMAGE"]] += [Instance(OBJECT, None, points, origin=origin)] if points else []
     check_equal_counts(first_with, path, "Write -1 -1 for a missing landmark.")
     for name, instances in images.items():
@@ -82,7 +84,7 @@ def _point(count: int, line: str, path: Path) -> Point | None:
     where = f"{path}, line {count}"
     words = line.replace(",", ".").split()  # tpsDig writes the decimal mark of the computer's language
     if len(words) != 2:
-        raise InputError(f"{where} has {len(words)} values, expected x and y. Correct it.")
+        raise InputError(f"{where} has {counted(words, 'value[|s]')}, expected x and y. Correct it.")
     x, y = (-1 if word.upper() in ("NA", "NAN") else number(word, "a landmark", where) for word in words)
     return Point(x, y) if min(x, y) >= 0 else None
 
@@ -94,7 +96,7 @@ def _write(export: Export) -> Iterator[File]:
             export.lose(f"the names of {{}} keypoints. Read it with --names {shlex.quote(','.join(labels.keypoints))}")
     for category in labels.categories:
         if category in export.contents.used and category != OBJECT:
-            export.lose("the names of {} classes", category)
+            export.lose("the name[|s] of {} class[|es]", category)
     yield export.file, _lines(export)
 
 
@@ -103,10 +105,10 @@ def _lines(export: Export) -> Iterator[str]:
     count = 0
     for image in export.images():
         if not image.instances:
-            export.remark("leaving out {} images that have no specimen", image.name)
+            export.remark("leaving out {} image[ that has|s that have] no specimen", image.name)
             continue
         if re.search("[\r\n]", image.name):
-            export.remark("leaving out {} images whose names hold a line break", image.name)
+            export.remark("leaving out {} image[|s] whose name[ holds|s hold] a line break", image.name)
             continue
         for instance in image.instances:
             yield f"LM={len(export.labels.keypoints)}\n"
@@ -114,7 +116,9 @@ def _lines(export: Export) -> Iterator[str]:
                 point = instance.points.get(name)
                 if point and (point.x < 0 or point.y > image.frame.height):  # a negative number means none
                     origin = f"{name} of {instance.origin or image.name}"
-                    export.remark("leaving out {} points that lie left of their image or below it", origin)
+                    export.remark(
+                        "leaving out {} point[ that lies|s that lie] left of [its|their] image or below it", origin
+                    )
                     point = None
                 yield f"{decimal(point.x)} {decimal(image.frame.height - point.y)}\n" if point else "-1 -1\n"
             yield f"IMAGE={image.name}\nID={count}\n" + (

@@ -64,11 +64,11 @@ def _instance(item: Element, file: Path, index: int, collector: Collector) -> In
     if not _text(item, "name"):
         raise InputError(f"{where} has no <name>.")
     if item.find("part") is not None:
-        collector.remark("leaving out the parts of {} objects", origin)
+        collector.remark("leaving out the parts of {} object[|s]", origin)
     left, top, right, bottom = (number(_text(item, f"bndbox/{k}"), k, where) for k in ("xmin", "ymin", "xmax", "ymax"))
     difficult = _text(item, "difficult").lower() in ("1", "true")
     if left > right or top > bottom:
-        collector.remark("sorting the swapped corners of {} boxes", origin)
+        collector.remark("sorting the swapped corners of {} box[|es]", origin)
     box = Box.around([(left, top), (right, bottom)])
     if max(box.corners) > LARGEST_FRACTION:  # VOC counts pixels from 1, and a box includes its last row and column
         box = Box(box.x - 1, box.y - 1, box.width + 1, box.height + 1)
@@ -92,7 +92,7 @@ def _annotation(image: ImageRecord, export: Export) -> Element:
         left, top, right, bottom = map(round, instance.box.corners)
         right, bottom = max(right, left + 1), max(bottom, top + 1)
         if math.dist((left, top, right, bottom), instance.box.corners) > 0.01:
-            export.remark("rounding {} boxes to whole pixels", instance.origin or image.name)
+            export.remark("rounding {} box[|es] to whole pixels", instance.origin or image.name)
         item = add_texts(SubElement(root, "object"), name=instance.category, difficult=int(instance.crowd))
         add_texts(SubElement(item, "bndbox"), xmin=left + 1, ymin=top + 1, xmax=right, ymax=bottom)
     return root

@@ -194,27 +194,31 @@ def _values(instance: Instance, image: ImageRecord, export: Export) -> list[floa
     corners = instance.box.corners
     left, top, right, bottom = *inside(*corners[:2]), *inside(*corners[2:])
     if left == right or top == bottom:
-        export.remark("leaving out {} instances whose box has no area inside its image", origin)
+        export.remark("leaving out {} instance[|s] whose box has no area inside its image", origin)
         return []
     if math.dist(corners, (left * width, top * height, right * width, bottom * height)) > 0.01:
-        export.remark("cutting {} boxes at the edge of their image", origin)
+        export.remark("cutting {} box[|es] at the edge of [its|their] image", origin)
     if Part.MASKS in export.contents.parts and not export.labels.keypoints:
         if not (parts := outlines(instance, image, export)):
-            export.remark("writing {} boxes that have no mask as polygons, since a data set has one kind", origin)
+            export.remark(
+                "writing {} box[ that has|es that have] no mask as polygons, since a data set has one kind", origin
+            )
             return [left, top, right, top, right, bottom, left, bottom]
         outline = _bridged(parts)
         if len(parts) > 1:
-            export.remark("joining the parts of {} masks by lines, since an object has one polygon", origin)
+            export.remark("joining the parts of {} mask[|s] by lines, since an object has one polygon", origin)
         if math.dist(Box.around(outline).corners, corners) > 1:
-            export.lose("the boxes of {} instances beside their masks", origin)
+            export.lose("the box[|es] of {} instance[ beside its mask|s beside their masks]", origin)
         return [value for x, y in outline for value in inside(x, y)]
     if instance.mask:
-        export.lose("the masks of {} instances beside keypoints", origin)
+        export.lose("the mask[|s] of {} instance[|s] beside keypoints", origin)
     values = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
     for name in export.labels.keypoints:
         point = instance.points.get(name)
         if point and not (0 <= point.x <= width and 0 <= point.y <= height):
-            export.remark("leaving out {} points that lie outside their image", f"{name} of {origin}")
+            export.remark(
+                "leaving out {} point[ that lies|s that lie] outside [its|their] image", f"{name} of {origin}"
+            )
             point = None
         values += [point.x / width, point.y / height, point.visibility] if point else [0, 0, 0]
     return values

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from mmikl.core.console import note
-from mmikl.errors import listing
+from mmikl.errors import counted, listing
 from mmikl.methods import Method, Step
 
 #: A prediction's confidence, and whether it was right.
@@ -58,7 +58,10 @@ class Fill(Method[Any, Any]):
             count, waiting = self.mark(step)
         step.model.train()
         rest = f" It is not yet good enough at {listing(waiting)}." if waiting else ""
-        note(f"After epoch {epoch}, the student made {count} pseudo-labels on images not searched for them.{rest}")
+        note(
+            f"After epoch {epoch}, the student made {counted(count, 'pseudo-label[|s]')} on images not searched for "
+            f"them.{rest}"
+        )
 
     @abstractmethod
     def mark(self, step: Step[Any]) -> tuple[int, list[str]]:

@@ -13,7 +13,7 @@ from mmikl.annotations.matching import could_be_one, joined_instance
 from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels
 from mmikl.core.console import note
 from mmikl.core.model_dir import Model
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 from mmikl.tasks.data import Framing
 from mmikl.tasks.task import task_of
 
@@ -55,7 +55,7 @@ def framed(labels: Labels, model: Model | None, framing: Framing) -> Labels:
     if hugging > _NOTABLE_SHARE * len(cropped):
         used = f"and are used. If they cut off the subject, pass --detector. {MAKING_A_DETECTOR}"
         outcome = "so they count as missing." if dropping else used
-        note(f"{labels.source}: {hugging} boxes only hug the new points, {outcome}")
+        note(f"{labels.source}: {counted(hugging, 'box[ only hugs|es only hug]')} the new points, {outcome}")
     crowded = any(len(image.instances) > 1 for image in labels.images)
     made: Counter[str] = Counter()
 
@@ -74,11 +74,15 @@ def framed(labels: Labels, model: Model | None, framing: Framing) -> Labels:
 
     images = labels.with_instances(boxed(*pair) for pair in labels.instances()).images
     if made["round"]:
-        note(f"{labels.source}: {made['round']} instances have no box, and take the one round their points.")
+        note(
+            f"{labels.source}: "
+            f"{counted(made['round'], 'instance[ has|s have] no box, and take[s|] the one round [its|their]')} "
+            "points."
+        )
     if made["whole"] and model and not model.manifest.traits["whole_images"]:
         note(
-            f"{labels.source}: {made['whole']} instances take their whole image. For crops, pass --detector. "
-            f"{MAKING_A_DETECTOR}"
+            f"{labels.source}: {counted(made['whole'], 'instance[ takes its|s take their]')} whole image. For crops, "
+            f"pass --detector. {MAKING_A_DETECTOR}"
         )
     return replace(labels, images=images)
 
@@ -146,7 +150,10 @@ def _with_given_boxes(labels: Labels, boxes: Labels) -> Labels:
         images.append(replace(image, instances=tuple(instances)))
         spare += len(offered) - len(pairs)
     if spare:
-        note(f"{boxes.source}: not using {spare} boxes that hold no points, on images that {labels.source} labels.")
+        note(
+            f"{boxes.source}: not using {counted(spare, 'box[ that holds|es that hold]')} no points, on images that "
+            f"{labels.source} labels."
+        )
     return replace(labels, images=tuple(images))
 
 
@@ -184,6 +191,7 @@ def _matched(labels: Labels, found: Labels) -> Labels:
         note(f"{labels.source}: joining {joined} instances with another file's that lie in the same detected box.")
     if unmatched:
         note(
-            f"{labels.source}: leaving out {len(unmatched)} instances that match no detected box: {listing(unmatched)}."
+            f"{labels.source}: leaving out {counted(unmatched, 'instance[ that matches|s that match]')} no detected "
+            f"box: {listing(unmatched)}."
         )
     return replace(labels, images=tuple(images))

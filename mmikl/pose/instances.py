@@ -7,7 +7,7 @@ from mmikl.annotations.records import ImageRecord, Instance, Labels
 from mmikl.core.console import note
 from mmikl.core.model_dir import Model
 from mmikl.core.point_labels import with_keypoints
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 from mmikl.pose.framing import MAKING_A_DETECTOR, detected, framed
 from mmikl.tasks.data import Framing
 from mmikl.tasks.points import noting_empty
@@ -74,8 +74,8 @@ def _report_strays(labels: Labels) -> None:
                 strays.append(f"{name} of {instance.origin}")
     if strays:
         note(
-            f"{labels.source}: {len(strays)} points lie well outside their boxes, where the model cannot learn or "
-            f"find them: {listing(strays, 3)}."
+            f"{labels.source}: {counted(strays, 'point[ lies well outside its box|s lie well outside their boxes]')}, "
+            f"where the model cannot learn or find them: {listing(strays, 3)}."
         )
 
 

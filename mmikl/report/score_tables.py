@@ -11,7 +11,7 @@ from mmikl.core.examination import Best, Confusion
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest, StepRecord
 from mmikl.core.scores import BOXES, CHANGE, RECALL, TALLIES, Measured, Scores
-from mmikl.errors import listing
+from mmikl.errors import counted, listing
 from mmikl.report.tables import Table, cell, span
 
 _INTERVAL = "95% interval"
@@ -136,12 +136,12 @@ def is_scored_by_models(record: StepRecord) -> bool:
 def step_tables(manifest: Manifest, brief: bool = False) -> list[Table]:
     """What the last step measured."""
     record, labels = manifest.history[-1], manifest.labels
-    count = record.settings.get("validation_images")
+    count = record.settings.get("validation_images", 0)
     first = Table("No images were held out, so this step has no score.", (), ())
     if record.scores:
         kind = "Agreement with the merged models" if is_scored_by_models(record) else "Scores"
         missing = [name for name in labels.new if name not in record.scores.values]
-        first = own_scores_table(f"{kind} on {count} validation images", record.scores, labels, missing)
+        first = own_scores_table(f"{kind} on {counted(count, 'validation image[|s]')}", record.scores, labels, missing)
     old = old_label_tables(measured_in(record), labels, "the same images" if count else "training images", brief)
     return [first, *old, *(score_table(title, scores, labels) for title, scores in record.findings.items())]
 

@@ -10,6 +10,7 @@ import rich.table
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Manifest
 from mmikl.core.scores import Bounds, ScoreMatrix, Scores
+from mmikl.errors import counted
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ def history_table(manifest: Manifest) -> Table:
         settings = [str(record.settings.get(key, "-")) for key in ("images", "epochs")]
         rows.append([str(index), record.method, *settings, score, ", ".join(names)])
     header = ("step", "method", "images", "epochs", "score when learned", "labels")
-    return Table(f"A model with {len(manifest.labels.names)} labels, for the task {manifest.task!r}", header, rows)
+    return Table(
+        f"A model with {counted(manifest.labels.names, 'label[|s]')}, for the task {manifest.task!r}", header, rows
+    )
 
 
 def transfer_table(title: str, matrix: ScoreMatrix) -> Table:

@@ -12,7 +12,7 @@ from typing import Literal
 from mmikl.core.bootstrap import FEWEST_IMAGES
 from mmikl.core.confidences import shifted_labels
 from mmikl.core.scores import BOXES, CHANGE, PRECISION, RECALL, SURE_AFTER, SURE_BEFORE, Scores
-from mmikl.errors import listing
+from mmikl.errors import counted, listing
 from mmikl.report.evidence import Evidence
 from mmikl.report.tables import cell, span
 
@@ -177,7 +177,7 @@ class _Reading:
     def learned(self) -> Iterator[str]:
         scores, count = self.scores, self.evidence.images
         if self.new:
-            which, images = self._several(self.new, "new " if self.evidence.old else ""), _images(count)
+            which, images = self._several(self.new, "new " if self.evidence.old else ""), counted(count, "image[|s]")
             yield f"{which}, with {_score(scores, self.new)} on {images}."
         if self.weak:
             yield f"Hardly learned: {_some(f'{name!r} ({cell(scores.main[name])})' for name in self.weak)}."
@@ -232,7 +232,7 @@ class _Reading:
         shift, (before, after) = scores.mean(first) or 0, counts(first)
         yield f"It {'rose' if shift > 0 else 'fell'} by {cell(abs(shift))} for {self._several(first, 'old ')}."
         apart = ", not counting boxes on objects of the new classes" if self.new and self.has_boxes else ""
-        yield f"{before} predictions reached the threshold before, and {after} now{apart}."
+        yield f"{counted(before, 'prediction[|s]')} reached the threshold before, and {after} now{apart}."
         if others:
             parts = ("{!r} ({} to {})".format(names[0], *counts(names)) for names in others)
             yield f"It moved {'most' if first[1:] else 'too'} for {_some(parts)}."
@@ -284,7 +284,3 @@ class _Reading:
             old = ["--against", *against] if self.evidence.old else []
             return advice, ["eval", model[0], "TEST_LABELS", *model[1:], *old]
         return "See it at work:", ["predict", model[0], "IMAGES", *model[1:], "--out", "seen"]
-
-
-def _images(count: int) -> str:
-    return "1 image" if count == 1 else f"{count} images"

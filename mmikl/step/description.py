@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from mmikl.core.model_dir import MERGED
+from mmikl.errors import counted
 from mmikl.step.export import conversion_notes
 from mmikl.step.plan import Plan
 
@@ -11,17 +12,17 @@ def describe(plan: Plan) -> list[str]:
     """What the step will do, with its labels in the first line."""
     labels, settings, refined = plan.manifest.labels, plan.record.settings, plan.data.refined
 
-    def counted(names: Sequence[str]) -> str:
+    def amount(names: Sequence[str]) -> str:
         return f"{len(names)} {plan.task.noun if len(names) == 1 else plan.task.nouns}"
 
     new = f"{len(labels.new)}: {', '.join(labels.new)}" if labels.new else "none"
     return [
-        f"The model has {counted(labels.old)} and gains {new}. The method is {plan.record.method}."
+        f"The model has {amount(labels.old)} and gains {new}. The method is {plan.record.method}."
         if plan.old
-        else f"Learning {counted(labels.new)}: {', '.join(labels.new)}.",
+        else f"Learning {amount(labels.new)}: {', '.join(labels.new)}.",
         *([f"Refining {', '.join(refined)}."] if refined else []),
-        f"{settings['images']} training and {settings['validation_images']} validation images; "
-        f"{settings['epochs']} epochs in batches of {settings['batch_size']} at a peak learning rate of "
+        f"{settings['images']} training and {counted(settings['validation_images'], 'validation image[|s]')}; "
+        f"{counted(settings['epochs'], 'epoch[|s]')} in batches of {settings['batch_size']} at a peak learning rate of "
         f"{settings['lr']:g}, on the {'GPU' if plan.device.type == 'cuda' else 'CPU'} in {settings['precision']}.",
         *plan.recipe.reasons.values(),
         *plan.manifest.branch_notes,
@@ -40,7 +41,9 @@ def _labelling_notes(plan: Plan) -> list[str]:
     lines, job = [], plan.data.labelling
     predicted = sum(image.model_labelled for image in plan.data.train.images)
     if predicted and MERGED not in plan.record.settings:
-        lines.append(f"{predicted} images are model-labelled, and none of those is held out for scoring.")
+        lines.append(
+            f"{counted(predicted, 'image[ is|s are]')} model-labelled, and none of those is held out for scoring."
+        )
     if job and job.unlabelled.images:
         again = f", and then the student does, for {job.rounds} rounds in all" if job.rounds > 1 else ""
         lines.append(
@@ -50,7 +53,10 @@ def _labelling_notes(plan: Plan) -> list[str]:
     elif job:
         lines.append(f"The labeller {job.name} learns from the images too, for later steps.")
     elif count := plan.record.settings.get("unlabelled_images"):
-        lines.append(f"{count} of the training images are unlabelled, and only keep the old {plan.task.nouns}.")
+        lines.append(
+            f"{counted(count, 'of the training images [is unlabelled, and only keeps|are unlabelled, and only keep]')} "
+            f"the old {plan.task.nouns}."
+        )
     elif count := plan.record.settings.get("photos"):
-        lines.append(f"The step rehearses on {count} unlabelled images.")
+        lines.append(f"The step rehearses on {counted(count, 'unlabelled image[|s]')}.")
     return lines

@@ -12,7 +12,7 @@ from mmikl.core.label_edit import LabelEdit
 from mmikl.core.label_files import Role, open_validation
 from mmikl.core.model_dir import MERGED, Model
 from mmikl.core.splits import hold_out
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 from mmikl.openmmlab.devices import choose_device
 from mmikl.openmmlab.ranks import on_first_process
 from mmikl.step.plan import Plan, plan_step
@@ -83,7 +83,7 @@ def _model_labels(task: Task, first: Model, donors: Sequence[Donor], regions: La
 
     parts = []
     for donor in donors:
-        note(f"{donor.title} labels {len(regions.images)} images.")
+        note(f"{donor.title} labels {counted(regions.images, 'image[|s]')}.")
         rival: Callable[[], Labels] | None = None if donor.outranks else partial(predict, first)
         parts.append(task.editing.as_labels(donor.model, _edited(predict(donor.model), donor), rival))
         _check_sightings(parts[-1], donor, task)

@@ -13,7 +13,7 @@ from mmikl.core.console import note, track
 from mmikl.core.coverage import doubt_weights, embedded, most_covering, standardised
 from mmikl.core.spool import spooling
 from mmikl.core.video import Picture, Video
-from mmikl.errors import InputError
+from mmikl.errors import InputError, counted
 from mmikl.networks.feeding import pictures_of
 from mmikl.tasks.marking import Marking
 from mmikl.tasks.prediction import Predictor
@@ -55,7 +55,10 @@ def choose(marking: Marking, count: int, most: int, labelled: Sequence[ImageReco
                 f"There is nothing to pick in {marking.footage.source}: each image is labelled already, or has no box."
             )
         if len(found) < count:
-            note(f"Picking only {len(found)} images. Any others are labelled already, repeat one, or have no box.")
+            note(
+                f"Picking only {counted(found, 'image[|s]')}. Any others are labelled already, repeat one, or have no "
+                "box."
+            )
         features, poses, _ = (np.concatenate(rows) for rows in zip(*found, *done, strict=True))
         ends = np.cumsum([len(seen.doubts) for seen in found])
         *own, rest = np.split(embedded(standardised(features), poses), ends)

@@ -93,7 +93,7 @@ def test_keypoints_join_the_instance_whose_box_they_share_or_lie_in():
         (left, dict(snout=(9, 9), tail=(9, 30))),
         (right, dict(snout=(33, 9), tail=(30, 30))),
     ]
-    assert "differ on 1 marks" in both.notes[-1]
+    assert "differ on 1 mark," in both.notes[-1]
 
 
 def test_lone_instances_are_one_unless_their_boxes_say_otherwise():
@@ -256,7 +256,7 @@ def test_a_file_with_no_annotations_is_negatives_only_if_they_are_asked_for(team
         open_labels(empty, options)
     with collected_notes(quietly=True) as notes:
         assert open_labels(empty, options, Role(negatives=["helmet"])).categories == ("helmet",)
-    assert "count as showing no 'helmet'" in notes[0]
+    assert "1 image counts as showing no 'helmet'" in notes[0]
 
 
 def test_a_path_after_a_list_of_names_is_a_label_file(team):

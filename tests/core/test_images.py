@@ -235,4 +235,4 @@ def test_what_a_folder_holds_besides_sound_images_is_counted(tmp_path, capsys):
         unlabelled_images(tmp_path)
     assert [image.name for image in open_footage(tmp_path).stills] == ["a.png", "c.jfif"]
     said = capsys.readouterr().err
-    assert "passing over 1 files" in said and "leaving out 2 images" in said
+    assert "passing over 1 file in" in said and "leaving out 2 images" in said

@@ -100,7 +100,7 @@ def test_add_reports_confusions_and_bad_boxes_and_keeps_negatives(command, detec
     words = ["--images", shapes.folder, "--out", tmp_path / "new", "--epochs", 1, "--method", "mma"]
     result = command("add", detector.path, tmp_path / "new.json", *words)
     assert result.status == 0
-    for text in ("leaving out 2 boxes", "clipping 1 boxes", "8 training"):
+    for text in ("leaving out 2 boxes", "clipping 1 box that reaches", "8 training"):
         assert text in result.err
     assert re.search("The old model (takes ring for|does not mistake .*'ring')", result.err)
 

@@ -69,7 +69,7 @@ def test_in_a_track_outside_means_unlabelled(read, found):
         ("frame_000010", "foot", None, {"heel": (3, 4)}),
     ]
     assert [image.size for image in labels.images] == [(64, 48)] * 2
-    assert "1 shapes that CVAT interpolated" in labels.notes[0]
+    assert "1 shape that CVAT interpolated" in labels.notes[0]
 
 
 def test_numbered_skeletons_are_never_merged(read):

@@ -31,7 +31,7 @@ def test_a_group_outranks_the_place(read, found):
 def test_a_point_in_two_boxes_is_reported_until_one_is_ignored(read):
     boxes = ("body", "rectangle", [[0, 0], [9, 9]]), ("face", "rectangle", [[1, 1], [4, 4]])
     content = drawing(*boxes, ("eye", "point", [[2, 2]]))
-    assert "leaving out 1 points that lie in several boxes" in read("a.json", content).notes[0]
+    assert "leaving out 1 point that lies in several boxes" in read("a.json", content).notes[0]
     assert [list(i.points) for i in read("a.json", content, ignore=["face"]).images[0].instances] == [["eye"], []]
 
 
@@ -40,7 +40,7 @@ def test_a_folder_of_labelme_files(write, found, tmp_path):
     write("two/a.json", drawing(image="a.png"))
     labels = read_labels(tmp_path)
     assert (found(labels), labels.images[1].name) == ([("one/a.png", "ball", (0, 0, 10, 10), {})], "two/a.png")
-    assert any("1 shapes of the kind 'line'" in note for note in labels.notes)
+    assert any("1 shape of the kind 'line'" in note for note in labels.notes)
 
 
 SIZE = dict(original_width=200, original_height=100)

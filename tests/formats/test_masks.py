@@ -83,7 +83,7 @@ def test_a_mask_is_read_in_pixels_and_survives_renaming_and_the_steps_file(write
 def test_a_faulty_segmentation_costs_only_the_mask_and_is_reported(read, segmentation):
     labels = read("l.json", coco(bbox=[2, 1, 3, 2], segmentation=segmentation))
     assert [(each.box, each.mask) for _, each in labels.instances()] == [((2, 1, 3, 2), None)]
-    assert "leaving out the 'segmentation' of 1 annotations" in labels.notes[0]
+    assert "leaving out the 'segmentation' of 1 annotation," in labels.notes[0]
 
 
 def test_a_damaged_mask_of_a_drawing_tool_is_refused_by_its_place(read):

@@ -56,12 +56,12 @@ def labelme(*shapes):
         ("l.json", coco(dict(bbox=[50, 40, -40, -30])), "swapped corners"),
         ("a.xml", voc(50, 11, 11, 40), "swapped corners"),
         ("l.csv", "image,class,xmin,ymin,xmax,ymax\na.png,cat,50,40,10,10", "swapped corners"),
-        ("l.csv", "image,class,x_center,y_center,width,height\na.png,cat,30,25,40,30", "rows for boxes"),
+        ("l.csv", "image,class,x_center,y_center,width,height\na.png,cat,30,25,40,30", "row for a box"),
         ("l.csv", "image,class,xmin,ymin,xmax,ymax,width,height\na.png,cat,10,10,50,40,40,30", ""),
-        ("l.json", coco(dict(bbox=[10, 10, 40, 30]), dict(bbox=[10, 10, 40, 30])), "1 instances that repeat"),
-        ("l.json", coco(dict(bbox=[10, 10, 40, 30]), dict(bbox=[0, 0, 0, 0])), "leaving out 1 boxes with no area"),
+        ("l.json", coco(dict(bbox=[10, 10, 40, 30]), dict(bbox=[10, 10, 40, 30])), "1 instance that repeats"),
+        ("l.json", coco(dict(bbox=[10, 10, 40, 30]), dict(bbox=[0, 0, 0, 0])), "leaving out 1 box with no area"),
         ("l.json", coco(dict(segmentation=[[10, 10, 20, 10, 20, 20], [40, 30, 50, 40, 40, 40]])), ""),
-        ("a.json", labelme(("oriented_rectangle", [[20, 10], [50, 30], [40, 40], [10, 20]])), "boxes round them"),
+        ("a.json", labelme(("oriented_rectangle", [[20, 10], [50, 30], [40, 40], [10, 20]])), "box round it"),
     ],
 )
 def test_one_box_however_it_is_written(opened, found, name, content, note):
@@ -82,7 +82,7 @@ def test_one_box_however_it_is_written(opened, found, name, content, note):
 )
 def test_placeholders_are_no_points_and_no_boxes(opened, found, name, content):
     labels, notes = opened(name, content)
-    assert found(labels)[0][2:] == (None, {"tip": (60, 30)}) and "1 points at 0, 0" in notes
+    assert found(labels)[0][2:] == (None, {"tip": (60, 30)}) and "1 point at 0, 0" in notes
 
 
 @pytest.mark.parametrize(
@@ -90,9 +90,9 @@ def test_placeholders_are_no_points_and_no_boxes(opened, found, name, content):
     [
         ([dict(bbox=[60, 30, 90, 45])], "were two corners"),
         ([dict(bbox=[80, 40, 30, 16])], "were a centre and a size"),
-        ([dict(keypoints=[30, 90, 2])], "1 points lie outside their image"),
+        ([dict(keypoints=[30, 90, 2])], "1 point lies outside its image"),
         ([dict(keypoints=[x, 5, 2]) for x in (5, 10, 15, 20)], "top left 20%"),
-        ([dict(bbox=[10, 10, 40, 30]), dict(bbox=[0.1, 0.2, 0.4, 0.6])], "1 instances look like fractions"),
+        ([dict(bbox=[10, 10, 40, 30]), dict(bbox=[0.1, 0.2, 0.4, 0.6])], "1 instance looks like fractions"),
         ([dict(bbox=[10, 10, 40, 30])], ""),
     ],
 )
@@ -138,7 +138,7 @@ def test_a_videos_empty_frames_are_negatives_if_they_were_exported(opened, write
         write(f"set/images/frame_{frame:06}.PNG", (100, 50))
     labels, notes = opened("l.xml", f"<annotations><meta>{video_task(0, 10, 25, 5)}</meta>{track([15])}</annotations>")
     assert {image.name[10:12]: len(image.instances) for image in labels.images} == {"10": 0, "15": 1, "20": 0}
-    assert "1 frames with no shape and no image" in notes
+    assert "1 frame with no shape and no image" in notes
 
 
 def test_a_projects_empty_frames_are_negatives_only_in_tasks_that_have_a_track(read):
@@ -162,7 +162,7 @@ def test_json_min_joins_a_shape_to_its_label_and_tells_unlabelled_from_empty(ope
     ]
     labels, notes = opened("l.json", tasks)
     assert found(labels) == [("a.png", "cat", (10, 10, 40, 30), {})]
-    assert len(labels.images) == 2 and "leaving out 1 tasks" in notes
+    assert len(labels.images) == 2 and "leaving out 1 task that" in notes
 
 
 def test_an_object_in_two_parts_is_one(opened, found):
@@ -187,7 +187,7 @@ def test_entries_that_name_one_file_are_one_image(opened):
 def test_yolo_keeps_names_as_typed_and_counts_images_with_no_label_file(opened, write):
     write("set/a.txt", "".join(f"{index} 0.5 0.5 0.5 0.5\n" for index in range(5)))
     labels, notes = opened("data.yaml", "path: null\nkpt_shape: ~\nnames: [no, Yes, null, 007, 1.10]")
-    assert labels.categories == ("no", "Yes", "null", "007", "1.10") and "not using 1 images" in notes
+    assert labels.categories == ("no", "Yes", "null", "007", "1.10") and "not using 1 image that" in notes
 
 
 def test_names_that_look_alike_are_pointed_out_and_can_be_merged(opened, found):

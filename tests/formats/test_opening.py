@@ -87,7 +87,7 @@ def test_the_command_takes_names_in_three_ways(table, write, command, monkeypatc
     result = command("convert", "--names", *words, table.name, "--out", "out.json")
     assert (result.status, read_labels(tmp_path / "out.json").keypoints) == (0, ("top", "tip"))
     assert "2 images, 3 instances, 5 labelled points" in result.out and str(tmp_path / "images") in result.out
-    assert "1 instances have no box and get their whole image" in result.err
+    assert "1 instance has no box and gets its whole image" in result.err
 
 
 def test_a_list_of_names_ends_at_the_next_flag():

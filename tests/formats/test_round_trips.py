@@ -38,7 +38,7 @@ KEPT = {
     "tps": "points",
     "csv": "class box points hidden track spacing negatives",
 }
-WORDS = dict(box="boxes", points="the keypoints of", mask="masks", head="head sizes", negatives="no specimen")
+WORDS = dict(box="box(es)? of", points="the keypoints of", mask="masks? of", head="head sizes", negatives="no specimen")
 #: In the file for other programs, though mmikl does not read it again. The tests of the tools look for these.
 UNREAD = {"cvat": "score", "label-studio": "score", "csv": "score", "tps": "spacing", "deeplabcut": "track"}
 

@@ -32,7 +32,7 @@ def test_an_images_size_in_a_table_makes_no_box(read, found):
     assert found(read("a.csv", "filename,width,height,label,x,y\na.jpg,200,100,nose,50,40")) == [
         ("a.jpg", "object", None, {"nose": (50, 40)})
     ]
-    assert noted(read("b.csv", "image,label,x,y,width,height\na.jpg,cat,5,4,20,10"), "1 rows for boxes")
+    assert noted(read("b.csv", "image,label,x,y,width,height\na.jpg,cat,5,4,20,10"), "1 row for a box")
     with pytest.raises(InputError, match="line 2 is no box"):
         read("c.csv", "image,species,x1,y1,x2,y2\na.jpg,cod,150,30,20,60")
 

@@ -209,7 +209,7 @@ def test_yolo_gets_nothing_that_lies_outside_the_image(save):
     cut = Instance("cat", Box(-20, 30, 60, 60), {"nose": Point(-5, 40), "tail": Point(20, 45, 1)})
     written = save(one_image(cut, Instance("cat", Box(90, 0, 5, 5))), "yolo")
     assert (written.path / "labels/a.txt").read_text() == "0 0.25 0.75 0.5 0.5 0 0 0 0.25 0.75 1\n"
-    for words in ("cutting 1 boxes", "1 points that lie outside", "1 instances whose box has no area inside"):
+    for words in ("cutting 1 box at", "1 point that lies outside", "1 instance whose box has no area inside"):
         assert any(words in note for note in written.notes)
 
 
@@ -217,12 +217,12 @@ def test_tps_counts_from_the_bottom_and_says_what_it_cannot_place(save):
     labels = one_image(Instance("object", None, {"1": Point(10, 15.5), "2": Point(5, 61)}))
     written = save(replace(labels, images=(replace(labels.images[0], spacing=0.0125),)), "tps", "o.tps")
     assert written.path.read_text() == "LM=2\n10 44.5\n-1 -1\nIMAGE=a.png\nID=0\nSCALE=0.0125\n"
-    assert len(written.notes) == 1 and "1 points that lie left of their image or below it" in written.notes[0]
+    assert len(written.notes) == 1 and "1 point that lies left of its image or below it" in written.notes[0]
 
 
 def test_what_cannot_be_written_at_all_is_left_out_aloud_or_refused(save):
     sound, broken = Instance("cat", Box(1, 2, 3, 4)), Instance("cat", Box(1, 2, float("nan"), 4))
-    assert "1 instances whose numbers are not finite" in save(one_image(sound, broken), "coco", "o.json").notes[0]
+    assert "1 instance whose numbers are not finite" in save(one_image(sound, broken), "coco", "o.json").notes[0]
     with pytest.raises(InputError, match=r"no image is left to write.*--missing-size"):
         save(one_image(sound, size=None), "yolo")
     with pytest.raises(InputError, match="control code"):

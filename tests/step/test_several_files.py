@@ -47,6 +47,21 @@ def test_check_counts_each_label_in_each_file(command, shapes):
     assert "Some images were not searched for 'disc', 'triangle'" in result.out
 
 
+@pytest.mark.parametrize("part", ["FillBoxes", "FillKeypoints"])
+def test_method_options_reach_the_part_that_fills_the_gaps(part, command, figures, shapes, tmp_path):
+    files = (shapes.new, shapes.test) if part == "FillBoxes" else (figures.legs, figures.test)
+    words = "--arch", "tiny", "--epochs", 1, "--method-options", f"{part}.precision=0.95", f"{part}.moments=[]"
+    result = command("train", *files, "--out", tmp_path / "new", *words)
+    assert result.status == 0 and "no effect" not in result.err
+    (method,) = mmikl.info(tmp_path / "new")["history"][0]["settings"]["methods"]
+    assert method == dict(type=f"mmikl.{part}", precision=0.95, moments=[])
+
+
+def test_check_names_the_left_and_right_pairs_once(command, first, figures):
+    for more in ((), ("--no-flip",)):
+        assert command("check", first.path, figures.legs, *more).out.count("left_knee:right_knee") == 1
+
+
 def test_keypoints_and_boxes_together_train_nothing(command, figures, shapes, tmp_path):
     result = command("train", figures.legs, shapes.new, "--out", tmp_path / "new")
     assert result.status == 2 and "has keypoints and" in result.err and not list(tmp_path.iterdir())
@@ -80,7 +95,7 @@ def test_a_copy_of_a_labelled_image_is_not_unlabelled(root, shapes, tmp_path):
     for name in ("new-000.png", "new-001.png", "old-000.png"):
         shutil.copy(shapes.folder / "images" / name, tmp_path / f"copy of {name}")
     found = mmikl.check(shapes.new, root / "tests/promises/format-1/det", unlabelled=tmp_path, refine_all=True)
-    assert "1 of the training images are unlabelled, and only keep the old classes." in found.notes
+    assert "1 of the training images is unlabelled, and only keeps the old classes." in found.notes
 
 
 def test_eval_counts_the_false_alarms_in_a_file_of_negatives(detector, shapes, tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 from mmikl.formats.composing.contents import Contents, Part
 from mmikl.formats.composing.places import Folders, Places
 
@@ -77,7 +77,8 @@ class Export:
         for what, count in self._counts.items():
             examples = self._examples[what]
             lead = ": " if len(examples) == count else ". Among them: "
-            yield what.replace("{}", str(count), 1) + (f"{lead}{listing(examples)}." if examples else ".")
+            text = counted(count, what) if "{}" in what else what
+            yield text + (f"{lead}{listing(examples)}." if examples else ".")
 
     def skeletons(self) -> dict[str, dict[str, str]]:
         """For each category that has keypoints: their names here, and those that they had in their own file."""
@@ -102,16 +103,20 @@ class Export:
         for position, image in enumerate(self.labels.images):
             name = self._places.name(position, image) if self._places else image.name
             if _NO_TEXT.search(name) and not self.file.endswith(".json"):
-                remark("leaving out {} images whose names hold a control code or half a character", name)
+                remark("leaving out {} image[|s] whose name[ holds|s hold] a control code or half a character", name)
                 continue
             if image.size is None:
-                outcome = "are left out" if self.form.needs_sizes else "get none"
+                outcome = "[is|are] left out" if self.form.needs_sizes else "[gets|get] none"
                 if self.form.needs_sizes or self.form.needs_boxes:
-                    remark(f"{{}} missing images have no known size, and {outcome} (pass --missing-size WxH)", name)
+                    remark(
+                        f"{{}} missing image[ has|s have] no known size, and {outcome} (pass --missing-size WxH)", name
+                    )
                 if self.form.needs_sizes:
                     continue
             if name.rpartition("/")[2] != image.name.rpartition("/")[2]:
-                remark("renaming {} images, whose names are alike or unfit for a file", f"{image.name} as {name}")
+                remark(
+                    "renaming {} image[|s], whose name[ is|s are] alike or unfit for a file", f"{image.name} as {name}"
+                )
             instances = (self._fitted_instance(instance, image, remark) for instance in image.instances)
             yield replace(image, name=name, instances=tuple(filter(None, instances)))
 
@@ -121,26 +126,26 @@ class Export:
         origin = instance.origin or image.name
         numbers = sum(instance.box or ()) + sum(x + y + (score or 0) for x, y, _, score in instance.points.values())
         if not math.isfinite(numbers + (instance.score or 0)):
-            remark("leaving out {} instances whose numbers are not finite", origin)
+            remark("leaving out {} instance[|s] whose numbers are not finite", origin)
             return None
         if not instance.points and Part.BOXES not in self.form.holds:
-            remark("leaving out {} instances that have no keypoint", origin)
+            remark("leaving out {} instance[ that has|s that have] no keypoint", origin)
             return None
         if instance.box or (instance.points and not self.form.needs_boxes):
             return instance
         if instance.mask:
             return replace(instance, box=Box.of_mask(instance.mask))
         if not instance.points:
-            remark("{} instances have no box and no point either, and are left out", origin)
+            remark("{} instance[ has|s have] no box and no point either, and [is|are] left out", origin)
             return None
         if len(image.instances) == 1 and image.size:
-            remark("{} instances have no box and get their whole image", origin)
+            remark("{} instance[ has|s have] no box and [gets its|get their] whole image", origin)
             return replace(instance, box=image.frame)
         remark(BOXED_BY_POINTS, origin)
         return replace(instance, box=box_round_points(instance))
 
 
-BOXED_BY_POINTS = "{} instances have no box and get the box round their points"
+BOXED_BY_POINTS = "{} instance[ has|s have] no box and [gets|get] the box round [its|their] points"
 
 
 def box_round_points(instance: Instance) -> Box:
@@ -160,5 +165,5 @@ def box_adds_nothing(instance: Instance) -> bool:
 def outlines(instance: Instance, image: ImageRecord, export: Export) -> list[list[tuple[float, float]]]:
     """Its mask as polygons, for a format that has no other masks."""
     if instance.mask and instance.mask.counts:
-        export.remark("tracing {} masks as polygons, which have no holes", instance.origin or image.name)
+        export.remark("tracing {} mask[|s] as polygons, which have no holes", instance.origin or image.name)
     return instance.mask.outlines() if instance.mask else []

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mmikl.annotations.records import ImageRecord, Instance, Labels, Point, Units
 from mmikl.annotations.skeletons import Skeleton, are_numbers, with_skeletons
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 
 #: The category of an instance whose file gives it none.
 OBJECT = "object"
@@ -56,7 +56,7 @@ class Collector:
         )
 
     def remark(self, what: str, origin: str, once: bool = False) -> None:
-        """``what`` has ``{}`` where the count goes: ``"leaving out {} masks"``."""
+        """``what`` is for :func:`~mmikl.errors.counted`: ``"leaving out {} mask[|s]"``."""
         if not once or origin not in self._remarks[what]:
             self._remarks[what].append(origin)
 
@@ -108,7 +108,7 @@ class Collector:
                 marked[instance.category].update(instance.points)
         labels = Labels(self.source, tuple(self._images.values()), tuple(dict.fromkeys([*categories, *marked])))
         for what, origins in self._remarks.items():
-            labels = labels.noting(f"{what.replace('{}', str(len(origins)), 1)}: {listing(origins, 3)}.")
+            labels = labels.noting(f"{counted(origins, what)}: {listing(origins, 3)}.")
         if repeats:
             labels = labels.noting(
                 f"instances have {listing(repeats)} more than once. From left to right in the image, they are called "
@@ -140,6 +140,6 @@ def check_equal_counts(first_with: dict[int, str], source: object, cure: str) ->
     if len(first_with) > 1:
         (count, origin), (other_count, other) = list(first_with.items())[:2]
         raise InputError(
-            f"{source}: {origin} has {count} points and {other} has {other_count}. They have no names, so it cannot "
-            f"be told which are missing. {cure}"
+            f"{source}: {origin} has {counted(count, 'point[|s]')} and {other} has {other_count}. They have no names, "
+            f"so it cannot be told which are missing. {cure}"
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from mmikl.annotations.masks import Mask
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.annotations.units import LARGEST_FRACTION
-from mmikl.errors import InputError, listing
+from mmikl.errors import InputError, counted, listing
 
 #: What tools and people write where there is no point.
 _NO_PLACES = ((0, 0), (-1, -1))
@@ -25,7 +25,7 @@ def as_meant(labels: Labels) -> Labels:
 def _noting(labels: Labels, remarks: dict[str, list[str]]) -> Labels:
     for what, origins in remarks.items():
         if origins:
-            labels = labels.noting(f"{what.format(len(origins))}: {listing(origins, 3)}.")
+            labels = labels.noting(f"{counted(origins, what)}: {listing(origins, 3)}.")
     return labels
 
 
@@ -35,12 +35,14 @@ def _mended_image(image: ImageRecord, remarks: dict[str, list[str]]) -> ImageRec
     for given in image.instances:
         instance = _mended_box(_without_placeholders(given, remarks), remarks)
         if instance.mask and instance.box and _in_other_units(instance.mask, instance.box):
-            remarks["leaving out {} masks that look like fractions, beside boxes in pixels"].append(instance.origin)
+            remarks["leaving out {} mask[ that looks|s that look] like fractions, beside boxes in pixels"].append(
+                instance.origin
+            )
             instance = replace(instance, mask=None)
         if instance.box or instance.points:
             alike = by_place[instance.box, next(iter(instance.points.values()), None)]
             if instance in alike:
-                remarks["leaving out {} instances that repeat another exactly"].append(instance.origin)
+                remarks["leaving out {} instance[ that repeats|s that repeat] another exactly"].append(instance.origin)
                 continue
             alike.append(instance)
         elif instance is not given:
@@ -58,7 +60,9 @@ def _without_placeholders(instance: Instance, remarks: dict[str, list[str]]) -> 
     absent = [name for name, p in instance.points.items() if p[0] <= 0 and p[:2] in _NO_PLACES and p.score is None]
     if not absent:
         return instance
-    remarks["taking {} points at 0, 0 or -1, -1 for unlabelled"] += [f"{name} of {instance.origin}" for name in absent]
+    remarks["taking {} point[|s] at 0, 0 or -1, -1 for unlabelled"] += [
+        f"{name} of {instance.origin}" for name in absent
+    ]
     return replace(instance, points={name: p for name, p in instance.points.items() if name not in absent})
 
 
@@ -67,13 +71,15 @@ def _mended_box(instance: Instance, remarks: dict[str, list[str]]) -> Instance:
     if box is None or (box.width > 0 and box.height > 0):
         return instance
     if box.width == box.height == 0 or box == (-1, -1, -1, -1) or (0 in box[2:] and instance.hugs_points):
-        what = "taking {} boxes with no area for missing" if instance.points else "leaving out {} boxes with no area"
+        what = (
+            "taking {} box[|es] with no area for missing" if instance.points else "leaving out {} box[|es] with no area"
+        )
         remarks[what].append(instance.origin)
         return replace(instance, box=None)
     if 0 in box[2:]:
-        remarks["{} boxes have no area"].append(instance.origin)
+        remarks["{} box[ has|es have] no area"].append(instance.origin)
         return instance
-    remarks["sorting the swapped corners of {} boxes"].append(instance.origin)
+    remarks["sorting the swapped corners of {} box[|es]"].append(instance.origin)
     return replace(instance, box=Box.around((box.corners[:2], box.corners[2:])))
 
 
@@ -100,7 +106,9 @@ def in_their_units(labels: Labels) -> Labels:
             "fractions of. Give every coordinate in pixels."
         )
     origins = list(dict.fromkeys(origin for part in small.values() for origin in part))
-    return _noting(labels, {"{} instances look like fractions, and are read as pixels like the others": origins})
+    return _noting(
+        labels, {"{} instance[ looks|s look] like fractions, and [is|are] read as pixels like the others": origins}
+    )
 
 
 def doubts(labels: Labels) -> tuple[str, ...]:
@@ -124,7 +132,10 @@ def doubts(labels: Labels) -> tuple[str, ...]:
                 reach_x, reach_y, marks = max(reach_x, x / width), max(reach_y, y / height), marks + 1
     found = _noting(
         replace(labels, notes=()),
-        {"{} points lie outside their image": outside, "{} boxes lie mostly outside their image": loose},
+        {
+            "{} point[ lies outside its|s lie outside their] image": outside,
+            "{} box[ lies mostly outside its|es lie mostly outside their] image": loose,
+        },
     )
     if marks >= _FEWEST_FOR_A_PATTERN and max(reach_x, reach_y) < 1 / 4:
         found = found.noting(

@@ -110,7 +110,9 @@ def instances_of(regions: list[Region], marks: list[Marks], collector: Collector
     for whole in wholes:
         home = homes.get(whole)
         if choices[whole] and not home:
-            collector.remark("giving no box to {} instances that are not grouped with one and could be", whole.origin)
+            collector.remark(
+                "giving no box to {} instance[ that is|s that are] not grouped with one and could be", whole.origin
+            )
         category = whole.label or (home.label if home else OBJECT)
         points = collector.points(whole.points, whole.origin, grouped=True)
         if home:
@@ -140,13 +142,16 @@ def _joined(regions: list[Region], collector: Collector) -> list[Region]:
         if place == len(joined):
             joined.append(region)
         elif region.is_polygon or joined[place].is_polygon:
-            collector.remark("joining {} polygons to another of their label and group", region.origin)
+            collector.remark("joining {} polygon[|s] to another of [its|their] label and group", region.origin)
             corners = Box.around([*joined[place].outline, *region.outline]).corners
             first = joined[place].mask
             mask = first.joined(region.mask) if first and region.mask else first or region.mask
             joined[place] = replace(joined[place], outline=[corners[:2], corners[2:]], is_polygon=True, mask=mask)
         else:
-            collector.remark("reading {} boxes as objects of their own, though grouped with a namesake", region.origin)
+            collector.remark(
+                "reading {} box[ as an object of its|es as objects of their] own, though grouped with a namesake",
+                region.origin,
+            )
             joined.append(region)
     return joined
 
@@ -214,7 +219,8 @@ def _share_out(
                 contents[lacking[0]] += single.points
             else:
                 collector.remark(
-                    "leaving out {} points that lie in several boxes (group each with its own, or --ignore a class)",
+                    "leaving out {} point[ that lies|s that lie] in several boxes "
+                    "(group each with its own, or --ignore a class)",
                     single.origin,
                 )
     return contents, strays

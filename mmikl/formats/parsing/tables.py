@@ -84,7 +84,9 @@ class Table:
         for line, cells in rows:
             footnote = cells.count("") == blanks and not "".join(cells).lower().endswith(IMAGE_SUFFIXES)
             if footnote or cells[0].lower() in _TOTALS:
-                collector.remark("passing over {} rows that are totals or have one cell", f"line {line}")
+                collector.remark(
+                    "passing over {} row[ that is a total or has|s that are totals or have] one cell", f"line {line}"
+                )
             else:
                 yield line, cells
 
