@@ -132,3 +132,16 @@ def test_two_stages_dream_only_if_most_classes_are_absent(det_runner, monkeypatc
     with det_runner([dict(type="Rehearse")]) as runner:
         step = runner.model.step
         assert ({"loss_rehearse", "loss_absent"} <= step.losses(next(step.batches())).keys()) is dreaming
+
+
+@pytest.mark.parametrize(("parts", "term"), [(["Rehearse"], "loss_absent"), (["Lock", "Rehearse"], "loss_rehearse")])
+def test_a_step_pays_for_taking_every_region_for_a_new_class(parts, term, det_runner, monkeypatch):
+    """On its own images that pushes the absent classes down. In a locked branch's dreams it is a false alarm."""
+    monkeypatch.setattr("mmikl.det.methods.rehearse.absent_classes", lambda _: ([0, 1], [torch.Size([2, 3, 64, 64])]))
+    with det_runner([dict(type=name) for name in parts]) as runner:
+        step, losses = runner.model.step, []
+        batch, biases = next(step.batches()), step.model.roi_head.bbox_head.fc_cls.bias.data
+        for cross in (-50, 50):
+            biases[2:4] = torch.tensor([cross, -50])
+            losses.append(step.losses(batch)[term].item())
+    assert losses[0] < 1e-3 and losses[1] > 1
