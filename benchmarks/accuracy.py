@@ -50,6 +50,8 @@ class Benchmark:
     joint_epochs: int | None = None
     #: How many images each later step learns from, if not all.
     few: int | None = None
+    #: Whether the images are dealt out, so that none is in the files of two steps.
+    apart: bool = False
 
 
 XRAY = (
@@ -73,6 +75,7 @@ BENCHMARKS = {
         *PEOPLE, "finetune ksd", dict(arch=SMALL / "rtmpose_r18.py", input_size=128, epochs=6), dict(epochs=6)
     ),
     "chess": Benchmark(*CHESS, "keep finetune pseudo ilod mma gm-pseudo gda gda-roi-head joint", joint_epochs=14),
+    "chess-apart": Benchmark(*CHESS, "together naive joint", joint_epochs=14, apart=True),
     "chess-small": Benchmark(*CHESS, "second merge", dict(input_size=224, epochs=5), dict(epochs=5)),
     "chess-rtmdet": Benchmark(*CHESS, "finetune gm-pseudo", dict(arch=SMALL / "rtmdet_r18.py")),
     "voc": Benchmark(*VOC, "keep gda joint", joint_epochs=8),
@@ -130,10 +133,13 @@ class Run:
         (self.out / f"{name}.json").write_text(json.dumps(to_coco(labels)))
         return self.out / f"{name}.json"
 
-    def labels(self, name: str, splits: Sequence[str], groups: Sequence[Sequence[str]]) -> Path:
+    def labels(
+        self, name: str, splits: Sequence[str], groups: Sequence[Sequence[str]], step: int | None = None
+    ) -> Path:
         """A file that has only these names, and only the images in which one of them is marked."""
         labels = read_splits(self.data, splits).only([each for group in groups for each in group])
-        images = (image for image in labels.images if image.instances and image.name not in self.hidden)
+        own = labels.images[step :: len(self.groups)] if self.benchmark.apart and step is not None else labels.images
+        images = (image for image in own if image.instances and image.name not in self.hidden)
         return self.write(name, replace(labels, images=tuple(images)))
 
     def fit(self, name: str, labels: Path | list[Path], old: Path | None, options: dict[str, Any]) -> Path:
@@ -150,7 +156,7 @@ class Run:
         if method.startswith("joint"):
             train = train | dict(epochs=int(method[6:]) if method[6:] else self.benchmark.joint_epochs)
             return [self.fit(f"{method}-seed{self.seed}", self.labels("joint", splits, self.groups), None, train)]
-        files = [self.labels(f"step{i}", [split], [self.groups[i]]) for i, split in enumerate(splits)]
+        files = [self.labels(f"step{i}", [split], [self.groups[i]], i) for i, split in enumerate(splits)]
         if method in ("together", "naive"):
             given = files if method == "together" else self.concatenated(files)
             train = train | dict(epochs=self.benchmark.joint_epochs) | (dict(images=None) if method == "naive" else {})
