@@ -80,11 +80,7 @@ def evaluate(
         if unknown := [name for name in truth.labelled_names if name not in opened.labels.names]:
             note(f"{truth.source}: the model has no {listing(unknown)}, so those labels are not scored.")
         for each in filter(None, (opened, earlier)):
-            if seen := [image.name for image in truth.images if image in each.trained_on]:
-                note(
-                    f"{truth.source}: {command_words(each)[0]} was trained on {len(seen)} of the images, so its "
-                    f"scores are too good: {listing(seen, 3)}."
-                )
+            each.trained_on.report(truth, command_words(each)[0])
 
     after = task.evaluation.predict(opened, truth, framing.device)
     before = task_of(earlier).evaluation.predict(earlier, truth, framing.device) if earlier else None
@@ -132,5 +128,6 @@ def _evidence(
         by_models=any(image.model_labelled for image in truth.images),
         can_lock="lock" in task_of(model).architecture.methods and len(names) > len(known),
         has_thresholds=True,
+        maybe_seen=earlier is not None and earlier.trained_on.flatter(truth.images),
     )
     return replace(evidence, against=command_words(earlier, "--against-weights")) if earlier else evidence

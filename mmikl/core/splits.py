@@ -3,12 +3,13 @@
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.core.console import note
 from mmikl.core.kinship import copies, is_video, place_in_series
+from mmikl.core.trained_images import TrainedImages
 from mmikl.errors import InputError, counted, listing
 
 _RUNS_PER_VIDEO = 2
@@ -50,17 +51,18 @@ def _can_spare(labels: Labels, indices: Iterable[int], remaining: Counter[str]) 
 
 
 def _pools(
-    images: dict[int, ImageRecord], wanted: int, compared: Sequence[str], seen: Container[ImageRecord]
+    images: dict[int, ImageRecord], wanted: int, compared: Sequence[str], seen: TrainedImages
 ) -> list[tuple[set[int], int]]:
     """Which of these images may be held out, in sets, and how many of each.
 
-    Those that were searched for a ``compared`` label give their share from the unseen, if those fill half of it.
+    The old model's own images give their share from those that it held out, if these fill half of it.
     """
-    scoring = {index for index, image in images.items() if any(map(image.was_searched_for, compared))}
-    unseen, quota = {i for i in scoring if images[i] not in seen}, round(wanted * len(scoring) / len(images))
-    if unseen == scoring or 2 * len(unseen) < quota:
+    scoring = {index: image for index, image in images.items() if any(map(image.was_searched_for, compared))}
+    trained, spared = {i for i in scoring if scoring[i] in seen}, {i for i in scoring if seen.spared(scoring[i])}
+    quota = round(wanted * len(trained | spared) / len(images))
+    if not trained or 2 * len(spared) < quota:
         return [(set(images), wanted)]
-    return [(unseen, quota), (images.keys() - scoring, wanted - quota)]
+    return [(spared, quota), (images.keys() - trained - spared, wanted - quota)]
 
 
 def hold_out(
@@ -69,7 +71,7 @@ def hold_out(
     seed: int,
     fewest: int = 1,
     compared: Sequence[str] = (),
-    seen: Container[ImageRecord] = (),
+    seen: TrainedImages | None = None,
 ) -> tuple[Labels, Labels | None]:
     """A training and a validation part, by image. Every label keeps at least one training image.
 
@@ -78,7 +80,7 @@ def hold_out(
 
     Args:
         compared: The labels on which an old model will be scored too.
-        seen: The images that trained that model.
+        seen: What that model remembers of its images.
     """
     checked = {index: image for index, image in enumerate(labels.images) if not image.model_labelled}
     wanted = count if (count := int(share * len(checked))) >= fewest else 0
@@ -89,7 +91,7 @@ def hold_out(
     random.Random(seed).shuffle(runs)
     groups = sorted((group for run in runs for group in run), key=lambda group: len(group) > _MOST_OVERSHOOT * wanted)
     held: set[int] = set()
-    for pool, quota in _pools(checked, wanted, compared, seen):
+    for pool, quota in _pools(checked, wanted, compared, seen or TrainedImages()):
         enough = len(held) + quota
         for group in groups:
             if len(held) < enough and pool.issuperset(group) and _can_spare(labels, group, remaining):

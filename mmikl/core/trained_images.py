@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mmikl.annotations.records import ImageRecord
+from mmikl.annotations.records import ImageRecord, Labels
+from mmikl.core.console import note
 from mmikl.core.writing import write_whole
+from mmikl.errors import listing
 
-_UNKNOWN = b"unknown"
+_UNKNOWN, _HELD_OUT = b"unknown", b"-"
+#: A smaller share of the images to score on does not explain a drop.
+_FLATTERING_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class TrainedImages:
-    """The lines of a model's ``trained_images.txt``: a digest of each image's pixels, and "unknown" if there are more.
+    """The lines of a model's ``trained_images.txt``. The default is what is known of a model that has no such file.
 
-    The default is what is known of a model that has no such file.
+    A line is a digest of an image's pixels, after a minus if the image was held out, or "unknown" if there were more.
     """
 
     lines: frozenset[bytes] = frozenset([_UNKNOWN])
 
     @classmethod
-    def of(cls, images: Iterable[ImageRecord]) -> TrainedImages:
-        """An image without true labels does not count. The model has seen it, but not the answer."""
-        return cls(frozenset(_line(image) for image in images if not image.model_labelled))
+    def of(cls, trained: Iterable[ImageRecord] = (), held_out: Iterable[ImageRecord] = ()) -> TrainedImages:
+        """A model-labelled image does not count. The model has seen it, but not the answer."""
+        lines = [_line(image) for image in trained if not image.model_labelled]
+        return cls(frozenset([*lines, *(_HELD_OUT + _line(image) for image in held_out if image.look)]))
 
     @classmethod
     def read(cls, path: Path) -> TrainedImages:
@@ -36,11 +41,27 @@ class TrainedImages:
     def __or__(self, other: TrainedImages) -> TrainedImages:
         return TrainedImages(self.lines | other.lines)
 
-    def __contains__(self, image: object) -> bool:
-        return isinstance(image, ImageRecord) and image.look is not None and _line(image) in self.lines
+    def __contains__(self, image: ImageRecord) -> bool:
+        return image.look is not None and _line(image) in self.lines
 
-    def may_hold(self, image: ImageRecord) -> bool:
-        return _UNKNOWN in self.lines or image in self
+    @property
+    def complete(self) -> bool:
+        return _UNKNOWN not in self.lines
+
+    def spared(self, image: ImageRecord) -> bool:
+        """Whether a step held the image out, and none trained on it."""
+        return _HELD_OUT + _line(image) in self.lines and image not in self
+
+    def flatter(self, images: Sequence[ImageRecord]) -> bool:
+        """Whether enough of these are known to have trained the model for its scores on them to mislead."""
+        return sum(image in self for image in images) > _FLATTERING_SHARE * len(images)
+
+    def report(self, scored: Labels, model: str) -> None:
+        if names := [image.name for image in scored.images if image in self]:
+            note(
+                f"{scored.source}: {model} was trained on {len(names)} of the images, so its scores are too good: "
+                f"{listing(names, 3)}."
+            )
 
 
 def _line(image: ImageRecord) -> bytes:

@@ -61,7 +61,8 @@ def recipe(given: Situation) -> Recipe:
     if imitates and Ability.DENSE_HEAD in student.abilities and "FreezeEarly" not in given.adjusted:
         # A dense head is shallow, so more of what tells new classes apart has to be learned in the backbone.
         parts = _freezing(parts, _DENSE_FROZEN_SHARE)
-    if not one_stage and given.has(FreezeEarly) and "FreezeEarly" not in given.adjusted and _has_old_data(given):
+    two_stage = Ability.REGIONS in student.abilities
+    if two_stage and given.has(FreezeEarly) and "FreezeEarly" not in given.adjusted and _has_old_data(given):
         parts = _freezing(parts, _REPLAY_FROZEN_SHARE)
         reasons["frozen"] = "More of the backbone trains, because the label files have many images of the old classes."
     if not one_stage and not given.has(Lock):  # Recall holds the box head already, and more would cost the new classes

@@ -45,7 +45,8 @@ class Fill(Method[Any, Any]):
 
     needs_teacher = False
 
-    def __init__(self, moments: Sequence[float] = (0.4, 0.7), precision: float = 0.9) -> None:
+    def __init__(self, moments: Sequence[float] | float = (0.4, 0.7), precision: float = 0.9) -> None:
+        moments = moments if isinstance(moments, Sequence) else [moments]
         if not all(0 < share < 1 for share in (*moments, precision)):
             raise ValueError(f"moments are {moments} and precision is {precision}. Each must lie between 0 and 1.")
         self.moments, self.precision = tuple(moments), float(precision)

@@ -43,7 +43,7 @@ def step_data(sources: Sources, origin: Origin, options: StepOptions) -> StepDat
     if conversions := {image.conversion for image in (*labels.images, *more, *photos) if image.conversion}:
         traits["conversions"] = sorted(conversions.union(traits.get("conversions", ())))
 
-    seen = old.trained_on if old else TrainedImages.of(())
+    seen = old.trained_on if old else TrainedImages.of()
     if sources.val is None:
         scarce = bool(more) or any(image.model_labelled for image in labels.images)
         train, val = hold_out(labels, options.hold_out, options.seed, _FEWEST_HELD_OUT if scarce else 1, refined, seen)
@@ -52,6 +52,8 @@ def step_data(sources: Sources, origin: Origin, options: StepOptions) -> StepDat
         if not set(val.labelled_names) & set(space.names):
             raise InputError(f"{val.source} labels none of the model's {task.nouns}, so it cannot score it.")
         report_shared(train, val)
+        if not set(val.labelled_names).isdisjoint(space.old):
+            seen.report(val, "the old model")
     if val is not None:
         task.evaluation.check_measure(val, options.measure)
     held_out = val.images if val and not sources.val else ()

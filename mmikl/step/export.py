@@ -39,6 +39,15 @@ def _with_branch(plan: Plan, model: ConfigData, weights: dict[str, Tensor]) -> t
     )
 
 
+def _seen(plan: Plan) -> TrainedImages:
+    """The images whose true labels the new model has learned from. A merge has none of its own."""
+    data = plan.data
+    if model_dir.MERGED in plan.record.settings:
+        return data.seen_before
+    labelled = data.labelling.labelled if data.labelling else data.train
+    return data.seen_before | TrainedImages.of(labelled.images, data.held_out)
+
+
 def export(plan: Plan, trained: Trained, folder: Path) -> Model:
     """Write the config and weights, and the methods' state with whatever earlier steps have left."""
     config = plan.task.architecture.export_config(plan.base, plan.config, plan.manifest)
@@ -46,9 +55,7 @@ def export(plan: Plan, trained: Trained, folder: Path) -> Model:
     if plan.manifest.branched:
         config["model"], weights = _with_branch(plan, config["model"], weights)
     inherited = read_checkpoint(plan.old.method_state) if plan.old and plan.old.method_state else {}
-    labelled = plan.data.labelling.labelled if plan.data.labelling else plan.data.train
-    seen = plan.data.seen_before | TrainedImages.of(labelled.images)
-    return write_model(folder, plan.task, plan.manifest, config, weights, inherited | trained.method_state, seen)
+    return write_model(folder, plan.task, plan.manifest, config, weights, inherited | trained.method_state, _seen(plan))
 
 
 def write_model(

@@ -52,7 +52,8 @@ def recipe_for(task: Task, given: Situation) -> Recipe:
     reasons = {key: text for key, text in recipe.reasons.items() if getattr(options, key, None) is None}
     if any(getattr(METHODS.get(type_name(part)), "freezes_batch_norm", False) for part in recipe.parts):
         reasons.pop("batch_norm", None)  # the method has the last word
-    if (gaps := given.data.partly_searched) and any(is_part(part, Fill) for part in recipe.parts):
+    fills = any(is_part(part, Fill) and part.get("moments", True) for part in recipe.parts)
+    if fills and (gaps := given.data.partly_searched):
         reasons["gaps"] = (
             f"Some images were not searched for {listing(gaps)}. There the student marks those labels itself, once it "
             "is good enough."

@@ -61,6 +61,11 @@ def running(config: Mapping[str, Any], device: torch.device) -> Iterator[Runner]
         runner = Runner.from_cfg(Config({**config, **_launcher_settings(config, device)}, format_python_code=False))
         try:
             yield runner
+        except InputError as error:  # PyTorch puts a data worker's whole traceback into the message
+            _, passed_on, text = str(error).rpartition(f"{InputError.__module__}.{InputError.__name__}: ")
+            if passed_on:
+                raise InputError(text.strip()) from error
+            raise
         finally:
             for hook in runner.hooks:
                 if isinstance(hook, ProgressHook):

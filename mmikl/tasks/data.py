@@ -60,10 +60,10 @@ class StepData:
 
     @property
     def flatters_old_model(self) -> bool:
-        """Whether old labels are scored on held-out images that may have trained the old model."""
-        refined = self.refined
-        scoring = (image for image in self.held_out if any(map(image.was_searched_for, refined)))
-        return any(map(self.seen_before.may_hold, scoring))
+        """Whether the old labels are scored on images that trained the old model, or on held-out ones that may have."""
+        old = set(self.space.old).intersection(self.val.names if self.val else ())
+        scoring = [image for image in (self.val.images if self.val else ()) if any(map(image.was_searched_for, old))]
+        return self.seen_before.flatter(scoring) or bool(self.held_out and scoring and not self.seen_before.complete)
 
     @property
     def partly_searched(self) -> tuple[str, ...]:

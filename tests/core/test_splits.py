@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmikl import InputError
-from mmikl.annotations.records import ImageRecord, Instance, Labels, Point
+from mmikl.annotations.records import ImageRecord, Instance, Labels, Look, Point
 from mmikl.core.splits import group_names, hold_out, split_steps
+from mmikl.core.trained_images import TrainedImages
 
 
 def labelled(*marks):
@@ -31,21 +32,36 @@ def test_holding_out_keeps_the_only_example_of_a_label(seed):
     assert files(training) ^ files(validation) == files(labels)
 
 
-@pytest.mark.parametrize(("unseen", "from_old_file"), [(30, 10), (10, 10), (5, 5)])
+def looked_at(labels):
+    images = (replace(image, look=Look(image.name.encode().ljust(8), b"")) for image in labels.images)
+    return replace(labels, images=tuple(images))
+
+
+@pytest.mark.parametrize("new", ["b", "ab", "a"])
+@pytest.mark.parametrize(("spared", "from_old_file"), [(30, 10), (10, 10), (5, 5)])
 @given(seed=st.integers(0, 1000))
-def test_an_old_file_gives_its_share_from_the_images_that_the_old_model_has_not_seen(unseen, from_old_file, seed):
-    labels = labelled(*["a"] * 100, *["b"] * 50)
+def test_an_old_file_gives_its_share_from_the_old_models_hold_out_and_a_new_one_no_more_than_its_own(
+    spared, from_old_file, new, seed
+):
+    labels = looked_at(labelled(*["a"] * 100, *[new] * 20))
     images = tuple(replace(image, searched=frozenset(image.instances[0].points)) for image in labels.images)
-    held = hold_out(replace(labels, images=images), 0.1, seed, compared=["a"], seen=images[unseen:])[1]
-    numbers = list(map(int, files(held)))
-    assert sum(n < unseen for n in numbers) == from_old_file and sum(n >= 100 for n in numbers) == 5
-    assert len(numbers) == from_old_file + 5
+    seen = TrainedImages.of(images[spared:100], images[:spared])
+    numbers = list(map(int, files(hold_out(replace(labels, images=images), 0.1, seed, compared=["a"], seen=seen)[1])))
+    assert sum(n < spared for n in numbers) == from_old_file and sum(n >= 100 for n in numbers) == 2
+    assert len(numbers) == from_old_file + 2
 
 
-@pytest.mark.parametrize(("compared", "unseen"), [(["a"], 4), (["a"], 100), ([], 10)])
-def test_seen_images_change_no_hold_out_where_avoiding_them_is_of_no_use(compared, unseen):
-    labels = labelled(*["ab"] * 100)
-    assert hold_out(labels, 0.1, 0, compared=compared, seen=labels.images[unseen:]) == hold_out(labels, 0.1, 0)
+@pytest.mark.parametrize(("compared", "spared"), [(["a"], 0), (["a"], 4), (["a"], 100), ([], 10)])
+def test_the_old_models_images_change_no_hold_out_where_avoiding_them_is_of_no_use(compared, spared):
+    labels = looked_at(labelled(*["ab"] * 120))
+    seen = TrainedImages.of(labels.images[spared:100], labels.images[:spared])
+    assert hold_out(labels, 0.1, 0, compared=compared, seen=seen) == hold_out(labels, 0.1, 0)
+
+
+def test_an_image_that_a_later_step_trained_on_is_no_longer_spared():
+    one, other = looked_at(labelled("a", "a")).images
+    seen = TrainedImages.of(held_out=[one, other]) | TrainedImages.of([one])
+    assert (seen.spared(one), seen.spared(other), one in seen, other in seen) == (False, True, True, False)
 
 
 def test_too_few_images_hold_nothing_out():

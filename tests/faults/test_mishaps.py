@@ -105,10 +105,12 @@ def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(add, in_thi
     assert add("whole").status == 0 and same_weights(tmp_path / "new", tmp_path / "whole")
 
 
-def test_an_image_that_is_spoilt_during_the_run_is_named(add, in_third_epoch, tmp_path):
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_image_that_is_spoilt_during_the_run_is_named(workers, add, in_third_epoch, tmp_path):
     in_third_epoch(lambda: [path.write_bytes(b"spoilt") for path in (tmp_path / "images").iterdir()])
-    result = add("new", "--cfg-options", "train_dataloader.dataset.pipeline.0.megabytes=0")
-    assert result.status == 2 and ".png can no longer be read" in result.err
+    changes = "train_dataloader.dataset.pipeline.0.megabytes=0", f"train_dataloader.num_workers={workers}"
+    result = add("new", "--cfg-options", *changes)
+    assert result.status == 2 and ".png can no longer be read" in result.err and "Traceback" not in result.err
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", ".git"])

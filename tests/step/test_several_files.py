@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shutil
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -52,9 +53,13 @@ def test_method_options_reach_the_part_that_fills_the_gaps(part, command, figure
     files = (shapes.new, shapes.test) if part == "FillBoxes" else (figures.legs, figures.test)
     words = "--arch", "tiny", "--epochs", 1, "--method-options", f"{part}.precision=0.95", f"{part}.moments=[]"
     result = command("train", *files, "--out", tmp_path / "new", *words)
-    assert result.status == 0 and "no effect" not in result.err
+    assert result.status == 0 and "no effect" not in result.err and "student marks" not in result.err
     (method,) = mmikl.info(tmp_path / "new")["history"][0]["settings"]["methods"]
     assert method == dict(type=f"mmikl.{part}", precision=0.95, moments=[])
+
+
+def test_the_student_may_fill_the_gaps_at_one_moment():
+    assert FillKeypoints(moments=0.5).moments == (0.5,)
 
 
 def test_check_names_the_left_and_right_pairs_once(command, first, figures):
@@ -179,7 +184,17 @@ def test_the_old_file_is_scored_on_the_old_models_own_hold_out_through_edits_and
     legs = mmikl.add(tmp_path / "edited", figures.legs, tmp_path / "legs", **options)
     both = mmikl.add(legs, figures.upper, tmp_path / "both", refine_all=True, ignore=["head"], **options)
     assert len(held(first)) == 9 and held(both) == held(first)
-    assert len((both.path / "trained_images.txt").read_text().split()) == 87 + 11
+    lines = (both.path / "trained_images.txt").read_text().split()
+    assert Counter(line.startswith("-") for line in lines) == {False: 87 + 11, True: 9 + 1}
+
+
+def test_a_drop_on_validation_images_that_trained_the_old_model_is_doubted(first, figures, tmp_path, capsys):
+    options = QUICK | dict(method="finetune", epochs=1, lr=0.5, val=figures.upper)
+    model = mmikl.add(first, figures.legs, tmp_path / "new", **options)
+    assert "the old model was trained on 87 of the images" in capsys.readouterr().err
+    for verdict in (model.verdict, mmikl.evaluate(model, figures.upper, against=first).verdict):
+        assert "its scores on them are too good" in verdict.lines["Got worse"]
+    assert "too good" not in mmikl.evaluate(model, figures.test, against=first).verdict.lines["Got worse"]
 
 
 def test_eval_says_which_images_trained_a_model(command, first, grown, figures):

@@ -43,7 +43,7 @@ class FillBoxes(Fill, Pseudo):
     task = "det"
     same_object = _SAME_OBJECT
 
-    def __init__(self, moments: Sequence[float] = (0.4, 0.7), precision: float = 0.9) -> None:
+    def __init__(self, moments: Sequence[float] | float = (0.4, 0.7), precision: float = 0.9) -> None:
         Fill.__init__(self, moments, precision)
         Pseudo.__init__(self, threshold=1)  # a sure box's score is raised by 1
         self.low = 0.0
