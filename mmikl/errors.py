@@ -1,7 +1,7 @@
 """The errors that mmikl reports as one message, with no traceback."""
 
 import re
-from collections.abc import Iterable, Sized
+from collections.abc import Collection, Iterable, Sized
 
 _FORMS = re.compile(r"\[([a-z ,]*)\|([a-z ,]*)]")
 
@@ -29,6 +29,11 @@ def counted(items: int | Sized, words: str) -> str:
     count = len(items) if isinstance(items, Sized) else items
     words = _FORMS.sub(r"\1" if count == 1 else r"\2", words)
     return words.replace("{}", str(count), 1) if "{}" in words else f"{count} {words}"
+
+
+def itemised(items: Collection[object], words: str) -> str:
+    """A sentence that counts the items in ``words``, as :func:`counted` does, and then names the first three."""
+    return f"{counted(items, words)}: {listing(items, 3)}."
 
 
 def first_line(error: BaseException) -> str:

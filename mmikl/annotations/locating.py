@@ -123,10 +123,7 @@ def _each_file_once(labels: Labels, found: list[bool]) -> tuple[Labels, list[boo
             f"{listing(dict.fromkeys(repeated), 3)}. Each file is one image with all their labels. If they are "
             "different images, correct their names."
         )
-    if unsaved:
-        labels = labels.noting(
-            f"leaving out {counted(unsaved, 'frame[|s]')} with no shape and no image: {listing(unsaved, 3)}."
-        )
+    labels = labels.noting_each(unsaved, "leaving out {} frame[|s] with no shape and no image")
     return labels, there
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mmikl.annotations.masks import Mask
+from mmikl.errors import itemised
 
 Units = Literal["pixels", "fractions", "pixels from the bottom"]
 #: A predicted point or box that scores less is not drawn, and such a box is not used.
@@ -179,6 +180,10 @@ class Labels:
 
     def noting(self, remark: str) -> Labels:
         return replace(self, notes=(*self.notes, f"{self.source}: {remark}"))
+
+    def noting_each(self, items: Collection[object], words: str) -> Labels:
+        """With a note that counts and names the ``items``, if there are any. See :func:`~mmikl.errors.itemised`."""
+        return self.noting(itemised(items, words)) if items else self
 
     def instances(self) -> Iterator[tuple[ImageRecord, Instance]]:
         return ((image, instance) for image in self.images for instance in image.instances)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.cgcrl.agent import PRESENT
 from mmikl.cgcrl.pictures import View
-from mmikl.core.console import note
+from mmikl.core.console import note, note_each
 from mmikl.core.point_labels import with_keypoints
-from mmikl.errors import InputError, counted, listing
+from mmikl.errors import InputError, counted
 
 _MARGIN, _LEAST_MARGIN = 0.25, 8
 
@@ -21,11 +21,7 @@ def usable_instances(labels: Labels) -> Labels:
         for name, point in instance.points.items()
         if not View.of(image, instance.box, 1).shows(point)
     ]
-    if strays:
-        note(
-            f"{labels.source}: an agent cannot reach "
-            f"{counted(strays, 'point[ outside its box|s outside their boxes]')}: {listing(strays, 3)}."
-        )
+    note_each(labels.source, strays, "an agent cannot reach {} point[ outside its box|s outside their boxes]")
     return labels
 
 

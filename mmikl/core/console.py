@@ -2,12 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from mmikl.errors import itemised
 
 T = TypeVar("T")
 
@@ -25,6 +27,12 @@ def note(text: str) -> None:
         notes.append(text)
     if not any(quietly for _, quietly in _collectors):
         _console().print(text, soft_wrap=True)
+
+
+def note_each(source: str, items: Collection[object], words: str) -> None:
+    """Count and name some ``items`` of a label file, if there are any. See :func:`~mmikl.errors.itemised`."""
+    if items:
+        note(f"{source}: {itemised(items, words)}")
 
 
 @contextmanager

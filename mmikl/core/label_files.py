@@ -16,7 +16,7 @@ from mmikl.annotations.units import in_pixels
 from mmikl.annotations.values import numbers, positive
 from mmikl.core.console import note
 from mmikl.core.images import may_differ_in_size, with_checked_images
-from mmikl.errors import InputError, counted, listing
+from mmikl.errors import InputError, counted, itemised, listing
 from mmikl.formats.parsing.collecting import OBJECT, Hints
 from mmikl.formats.parsing.coordinates import doubts
 from mmikl.formats.reading import no_garbage_collection, read_as_stored
@@ -137,10 +137,7 @@ def open_boxes(path: AnyPath, folder: Path, wanted: Collection[Path] | None = No
             boxless += [i.origin for i in image.instances if not i.box and len(image.instances) > 1]
             images.append(replace(image, name=image.path.relative_to(root).as_posix(), instances=boxed))
     labels = replace(placement.labels, images=tuple(images))
-    if boxless:
-        labels = labels.noting(
-            f"leaving out {counted(boxless, 'instance[ that has|s that have]')} no box: {listing(boxless, 3)}."
-        )
+    labels = labels.noting_each(boxless, "leaving out {} instance[ that has|s that have] no box")
     if 0 < len(images) < len(placement.found):
         labels = labels.noting(f"using the boxes of {len(images)} of its {len(placement.found)} images.")
     for text in labels.notes:
@@ -223,11 +220,8 @@ def _report_unlisted(placement: Placement) -> None:
     folders = {path.parent for path in listed}
     beside = (file for folder in sorted(folders) for file in files_below(folder, IMAGE_SUFFIXES))
     if unlisted := [file.name for file in dict.fromkeys(beside) if file.parent in folders and file not in listed]:
-        note(
-            f"{placement.labels.source}: not using "
-            f"{counted(unlisted, 'image[ that has no labels of its|s that have no labels of their]')} own: "
-            f"{listing(unlisted, 3)}. One that shows nothing to label needs an empty label file or entry."
-        )
+        unused = itemised(unlisted, "not using {} image[ that has no labels of its|s that have no labels of their] own")
+        note(f"{placement.labels.source}: {unused} One that shows nothing to label needs an empty label file or entry.")
 
 
 def measured(placement: Placement, options: LabelOptions, check_all: bool = True) -> Labels:
@@ -250,10 +244,8 @@ def measured(placement: Placement, options: LabelOptions, check_all: bool = True
         else:
             lost.append(image.name)
     if lost:
-        note(
-            f"{labels.source}: leaving out {counted(lost, 'missing image[|s]')}, whose coordinates depend on their "
-            f"size: {listing(lost, 3)}. To keep them, give it with --missing-size WxH."
-        )
+        left_out = itemised(lost, "leaving out {} missing image[|s], whose coordinates depend on their size")
+        note(f"{labels.source}: {left_out} To keep them, give it with --missing-size WxH.")
     labels = replace(labels, images=tuple(kept))
     with no_garbage_collection():
         for text in doubts(labels):

@@ -10,7 +10,7 @@ from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.core.console import note
 from mmikl.core.kinship import copies, is_video, place_in_series
 from mmikl.core.trained_images import TrainedImages
-from mmikl.errors import InputError, counted, listing
+from mmikl.errors import InputError, itemised, listing
 
 _RUNS_PER_VIDEO = 2
 _SHORTEST_RUN = 10
@@ -99,10 +99,8 @@ def hold_out(
                 remaining.subtract(_marks(labels, group))
     if repeated := [labels.images[index].name for photo in photos for index in photo[1:]]:
         outcome = "Each photo stays on one side of the hold-out" if held else "None is held out, so there is no score"
-        note(
-            f"{labels.source}: {counted(repeated, 'image[ is a copy of another|s are copies of others]')}: "
-            f"{listing(repeated, 3)}. {outcome}."
-        )
+        copied = itemised(repeated, "{} image[ is a copy of another|s are copies of others]")
+        note(f"{labels.source}: {copied} {outcome}.")
     training = replace(labels, images=tuple(image for i, image in enumerate(labels.images) if i not in held))
     validation = replace(labels, images=tuple(labels.images[i] for i in sorted(held)))
     return (training, validation) if validation.labelled_names else (labels, None)

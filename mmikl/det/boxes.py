@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
-from mmikl.core.console import note
+from mmikl.core.console import note, note_each
 from mmikl.det.subjects import subject_boxes
-from mmikl.errors import InputError, counted, listing
+from mmikl.errors import InputError, listing
 
 
 def _inside(image: ImageRecord, instance: Instance) -> Box | None:
@@ -45,27 +45,14 @@ def usable_boxes(labels: Labels, negatives: Collection[str] = ()) -> Labels:
                 clipped.append(instance.origin)
             kept.append(replace(instance, box=box))
         images.append(replace(image, instances=tuple(kept)))
-    if lost:
-        note(
-            f"{labels.source}: leaving out {counted(lost, 'box[|es] with no area in [its|their]')} image: "
-            f"{listing(lost, 3)}."
-        )
-    if clipped:
-        note(
-            f"{labels.source}: clipping "
-            f"{counted(clipped, 'box[ that reaches outside its|es that reach outside their]')} image: "
-            f"{listing(clipped, 3)}."
-        )
+    note_each(labels.source, lost, "leaving out {} box[|es] with no area in [its|their] image")
+    note_each(labels.source, clipped, "clipping {} box[ that reaches outside its|es that reach outside their] image")
     labels = replace(labels, images=tuple(images))
     names = {*labels.labelled_names, *negatives}
     if not names:
         raise InputError(f"{labels.source} has no usable box.")
-    if empty := [image.name for image in images if not image.instances]:
-        note(
-            f"{labels.source}: "
-            f"{counted(empty, 'image[ has|s have] no box, and [is used as a|are used as] negative[|s]')}: "
-            f"{listing(empty, 3)}."
-        )
+    empty = [image.name for image in images if not image.instances]
+    note_each(labels.source, empty, "{} image[ has|s have] no box, and [is used as a|are used as] negative[|s]")
     if unused := [name for name in labels.categories if name not in names]:
         note(f"{labels.source} lists {listing(unused)} but has no such box, so they are left out.")
     return labels.in_categories([name for name in labels.categories if name in names])

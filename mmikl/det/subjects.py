@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
-from mmikl.core.console import note
-from mmikl.errors import InputError, counted, listing
+from mmikl.core.console import note, note_each
+from mmikl.errors import InputError, counted
 
 # A box reaches past the points by this share of its longer side. That leaves room for a later point at the subject's
 # edge, and keeps its crop close to the one that a first keypoint model learns from.
@@ -30,11 +30,8 @@ def subject_boxes(labels: Labels) -> Labels:
             "points."
         )
         # Where only points are marked, an image without any is more often one that nobody has come to yet.
-        if unmarked := [image.name for image in images if not any(x.box or x.points for x in image.instances)]:
-            note(
-                f"{labels.source}: leaving out {counted(unmarked, 'image[|s]')} with nothing marked: "
-                f"{listing(unmarked, 3)}."
-            )
+        unmarked = [image.name for image in images if not any(x.box or x.points for x in image.instances)]
+        note_each(labels.source, unmarked, "leaving out {} image[|s] with nothing marked")
         images = tuple(image for image in images if any(x.box or x.points for x in image.instances))
     marked: dict[str, set[str]] = {category: set() for category in labels.categories}
     for _, each in labels.instances():

@@ -13,7 +13,7 @@ from mmikl.annotations.masks import Mask
 from mmikl.annotations.records import CONFIDENT, Box, ImageRecord, Instance, Labels, Point
 from mmikl.annotations.skeletons import Skeleton, distinct, numbered, with_skeletons
 from mmikl.annotations.values import LARGEST, number, numbers, positive, required, sequence, stated_size
-from mmikl.errors import InputError, counted, listing
+from mmikl.errors import InputError, counted
 from mmikl.formats.composing.contents import Part
 from mmikl.formats.composing.export import Export, File, Format
 from mmikl.formats.composing.text import json_list
@@ -70,11 +70,8 @@ def from_coco(content: dict[str, Any], source: str, ignore: Collection[str] = ()
     labels = with_skeletons(Labels(source, records, tuple(dict.fromkeys(titles.values())), coco_ids=ids), skeletons)
     if unsure := sum(score < CONFIDENT for score in scores):
         labels = labels.noting(f"leaving out {unsure} of {len(scores)} predicted boxes, which score below {CONFIDENT}.")
-    if faulty:
-        labels = labels.noting(
-            f"leaving out the 'segmentation' of {counted(faulty, 'annotation[|s]')}, which is neither polygons nor "
-            f"run lengths of the image's size: {listing(faulty, 3)}."
-        )
+    neither = "neither polygons nor run lengths of the image's size"
+    labels = labels.noting_each(faulty, f"leaving out the 'segmentation' of {{}} annotation[|s], which is {neither}")
     for key, count in unread.items():
         labels = labels.noting(f"not reading the {key!r} of {counted(count, 'annotation[|s]')}.")
     for key in (key for key in used if titles[key] in skeletons and categories[key].get("skeleton")):

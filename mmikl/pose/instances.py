@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from mmikl.annotations.records import ImageRecord, Instance, Labels
-from mmikl.core.console import note
+from mmikl.core.console import note, note_each
 from mmikl.core.model_dir import Model
 from mmikl.core.point_labels import with_keypoints
-from mmikl.errors import InputError, counted, listing
+from mmikl.errors import InputError
 from mmikl.pose.framing import MAKING_A_DETECTOR, detected, framed
 from mmikl.tasks.data import Framing
 from mmikl.tasks.points import noting_empty
@@ -72,11 +72,8 @@ def _report_strays(labels: Labels) -> None:
         for name, point in instance.points.items():
             if not (left - margin <= point.x <= right + margin and top - margin <= point.y <= bottom + margin):
                 strays.append(f"{name} of {instance.origin}")
-    if strays:
-        note(
-            f"{labels.source}: {counted(strays, 'point[ lies well outside its box|s lie well outside their boxes]')}, "
-            f"where the model cannot learn or find them: {listing(strays, 3)}."
-        )
+    outside = "{} point[ lies well outside its box|s lie well outside their boxes]"
+    note_each(labels.source, strays, f"{outside}, where the model cannot learn or find them")
 
 
 def fills_images(labels: Labels) -> bool:

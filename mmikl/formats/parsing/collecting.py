@@ -108,7 +108,7 @@ class Collector:
                 marked[instance.category].update(instance.points)
         labels = Labels(self.source, tuple(self._images.values()), tuple(dict.fromkeys([*categories, *marked])))
         for what, origins in self._remarks.items():
-            labels = labels.noting(f"{counted(origins, what)}: {listing(origins, 3)}.")
+            labels = labels.noting_each(origins, what)
         if repeats:
             labels = labels.noting(
                 f"instances have {listing(repeats)} more than once. From left to right in the image, they are called "

@@ -6,7 +6,7 @@ from dataclasses import replace
 from mmikl.annotations.masks import Mask
 from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.annotations.units import LARGEST_FRACTION
-from mmikl.errors import InputError, counted, listing
+from mmikl.errors import InputError
 
 #: What tools and people write where there is no point.
 _NO_PLACES = ((0, 0), (-1, -1))
@@ -19,14 +19,9 @@ def as_meant(labels: Labels) -> Labels:
     """The labels without placeholders and repeats, with corners in order, and in the units that they really have."""
     remarks: dict[str, list[str]] = defaultdict(list)
     labels = replace(labels, images=tuple(_mended_image(image, remarks) for image in labels.images))
-    return in_their_units(_noting(labels, remarks))
-
-
-def _noting(labels: Labels, remarks: dict[str, list[str]]) -> Labels:
     for what, origins in remarks.items():
-        if origins:
-            labels = labels.noting(f"{counted(origins, what)}: {listing(origins, 3)}.")
-    return labels
+        labels = labels.noting_each(origins, what)
+    return in_their_units(labels)
 
 
 def _mended_image(image: ImageRecord, remarks: dict[str, list[str]]) -> ImageRecord:
@@ -106,9 +101,8 @@ def in_their_units(labels: Labels) -> Labels:
             "fractions of. Give every coordinate in pixels."
         )
     origins = list(dict.fromkeys(origin for part in small.values() for origin in part))
-    return _noting(
-        labels, {"{} instance[ looks|s look] like fractions, and [is|are] read as pixels like the others": origins}
-    )
+    what = "{} instance[ looks|s look] like fractions, and [is|are] read as pixels like the others"
+    return labels.noting_each(origins, what)
 
 
 def doubts(labels: Labels) -> tuple[str, ...]:
@@ -130,13 +124,8 @@ def doubts(labels: Labels) -> tuple[str, ...]:
         if min(reach_x, reach_y) < 1 / 4:
             for x, y, *_ in (*instance.points.values(), *([instance.box.corners[2:]] if instance.box else ())):
                 reach_x, reach_y, marks = max(reach_x, x / width), max(reach_y, y / height), marks + 1
-    found = _noting(
-        replace(labels, notes=()),
-        {
-            "{} point[ lies outside its|s lie outside their] image": outside,
-            "{} box[ lies mostly outside its|es lie mostly outside their] image": loose,
-        },
-    )
+    found = replace(labels, notes=()).noting_each(outside, "{} point[ lies outside its|s lie outside their] image")
+    found = found.noting_each(loose, "{} box[ lies mostly outside its|es lie mostly outside their] image")
     if marks >= _FEWEST_FOR_A_PATTERN and max(reach_x, reach_y) < 1 / 4:
         found = found.noting(
             f"every label lies in the top left {max(reach_x, reach_y):.0%} of its image. Check that they are pixels of "

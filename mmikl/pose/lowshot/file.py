@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from mmikl.annotations.records import ImageRecord, Instance, Labels
-from mmikl.core.console import note
-from mmikl.errors import InputError, counted, listing
+from mmikl.core.console import note, note_each
+from mmikl.errors import InputError, listing
 from mmikl.pose.framing import box_pairs
 from mmikl.pose.lowshot.base import Guess, Labeller
 from mmikl.registry import LABELLERS
@@ -36,9 +36,5 @@ def matched(predictions: Labels, images: Sequence[ImageRecord], names: Sequence[
         taken = {row: column for column, row in box_pairs(offered, image.instances).items()}
         result += [offered[taken[row]] if row in taken else Instance("") for row in range(len(image.instances))]
         stray += [each.origin for column, each in enumerate(offered) if column not in taken.values()]
-    if stray:
-        note(
-            f"{predictions.source}: leaving out {counted(stray, 'prediction[ that matches|s that match]')} no box: "
-            f"{listing(stray, 3)}."
-        )
+    note_each(predictions.source, stray, "leaving out {} prediction[ that matches|s that match] no box")
     return result
