@@ -88,7 +88,7 @@ def _affinity(one: Instance, other: Instance, alone: bool) -> float:
     if one.crowd != other.crowd:
         return 0
     boxes = _drawn_box(one), _drawn_box(other)
-    overlap = _overlap(one.box, other.box) if one.box and other.box else 0.0
+    overlap = one.box.overlap(other.box) if one.box and other.box else 0.0
     if overlap >= _LEAST_AFFINITY:
         return 1 + overlap
     if all(boxes) and not alone:
@@ -109,13 +109,6 @@ def _reach(instance: Instance) -> Box | None:
     x, y, width, height = instance.box
     margin = _REACH * max(width, height)
     return Box(x - margin, y - margin, width + 2 * margin, height + 2 * margin)
-
-
-def _overlap(one: Box, other: Box) -> float:
-    width = min(one.x + one.width, other.x + other.width) - max(one.x, other.x)
-    height = min(one.y + one.height, other.y + other.height) - max(one.y, other.y)
-    common = max(width, 0) * max(height, 0)
-    return common and common / (one.width * one.height + other.width * other.height - common)
 
 
 def _share_inside(instance: Instance, box: Box) -> float:

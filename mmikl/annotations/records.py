@@ -35,6 +35,16 @@ class Box(NamedTuple):
     def corners(self) -> tuple[float, float, float, float]:
         return self.x, self.y, self.x + self.width, self.y + self.height
 
+    def shared_area(self, other: Box) -> float:
+        width = min(self.x + self.width, other.x + other.width) - max(self.x, other.x)
+        height = min(self.y + self.height, other.y + other.height) - max(self.y, other.y)
+        return max(width, 0) * max(height, 0)
+
+    def overlap(self, other: Box) -> float:
+        """The IoU."""
+        shared = self.shared_area(other)
+        return shared and shared / (self.width * self.height + other.width * other.height - shared)
+
     @classmethod
     def around(cls, places: Iterable[Sequence[float] | Point]) -> Box:
         """The smallest box that holds one or more (x, y)."""

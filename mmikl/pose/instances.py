@@ -54,8 +54,7 @@ def with_boxes(labels: Labels) -> Labels:
             if len(image.instances) > 1:
                 raise InputError(f"{where} has no box, and {image.name} has other instances. Give each a 'bbox'.")
             return replace(instance, box=image.frame)
-        left, top, right, bottom = instance.box.corners
-        if min(right, image.frame.width) <= max(left, 0) or min(bottom, image.frame.height) <= max(top, 0):
+        if not instance.box.shared_area(image.frame):
             raise InputError(f"{where}: the box {list(instance.box)} covers no part of {image.name}. Correct it.")
         return instance
 
@@ -79,15 +78,9 @@ def _report_strays(labels: Labels) -> None:
 def fills_images(labels: Labels) -> bool:
     """Whether each instance is about its whole image, as in X-rays, and not a crop from it."""
     return all(
-        i.box is None or _area_inside(image, i) >= _WHOLE_IMAGE_SHARE * image.frame.width * image.frame.height
+        i.box is None or i.box.shared_area(image.frame) >= _WHOLE_IMAGE_SHARE * image.frame.width * image.frame.height
         for image, i in labels.instances()
     )
-
-
-def _area_inside(image: ImageRecord, instance: Instance) -> float:
-    assert instance.box is not None
-    left, top, right, bottom = instance.box.corners
-    return (min(right, image.frame.width) - max(left, 0)) * (min(bottom, image.frame.height) - max(top, 0))
 
 
 def crop_padding(labels: Labels) -> float:

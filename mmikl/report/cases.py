@@ -90,12 +90,6 @@ def _chosen(mistakes: Iterable[Mistake]) -> list[Mistake]:
     return [chosen[place] for place in sorted(chosen)]
 
 
-def _overlap(one: Box, other: Box) -> float:
-    starts, ends = map(max, one.corners[:2], other.corners[:2]), map(min, one.corners[2:], other.corners[2:])
-    width, height = (max(0.0, end - start) for start, end in zip(starts, ends, strict=True))
-    return width * height / max(one.width * one.height + other.width * other.height - width * height, 1e-12)
-
-
 def _marks(mistake: Mistake, image: ImageRecord, thresholds: Mapping[str, float]) -> list[Mark]:
     """The keypoint in question; or the boxes near the place that count, and the surest of the class in question."""
 
@@ -108,9 +102,9 @@ def _marks(mistake: Mistake, image: ImageRecord, thresholds: Mapping[str, float]
         point = image.instances[mistake.instance].points.get(mistake.label)
         return [mark(Box(point.x, point.y, 0, 0), mistake.label, point.score)] if point else []
     ordered = sorted(image.instances, key=lambda each: (each.category != mistake.label, -(each.score or 0)))
-    near = [(i, mark(i.box, i.category, i.score)) for i in ordered if i.box and _overlap(i.box, mistake.place) >= _NEAR]
+    near = [(i, mark(i.box, i.category, i.score)) for i in ordered if i.box and i.box.overlap(mistake.place) >= _NEAR]
     kept = [own for k, (i, own) in enumerate(near) if not own.faint or (k == 0 and i.category == mistake.label)]
-    return sorted(kept, key=lambda each: -_overlap(each.place, mistake.place))[:_MOST_MARKS]
+    return sorted(kept, key=lambda each: -each.place.overlap(mistake.place))[:_MOST_MARKS]
 
 
 def _view(mistake: Mistake, marks: Sequence[Mark], image: ImageRecord) -> Box:

@@ -119,7 +119,8 @@ def doubts(labels: Labels) -> tuple[str, ...]:
                 outside.append(f"{name} of {instance.origin}")
         if instance.box:
             boxes.append((instance.box, image.size))
-            if not instance.points and _share_inside(instance.box, image.size) < 0.5:
+            area = instance.box.width * instance.box.height
+            if not instance.points and area and instance.box.shared_area(image.frame) / area < 0.5:
                 loose.append(instance.origin)
         if min(reach_x, reach_y) < 1 / 4:
             for x, y, *_ in (*instance.points.values(), *([instance.box.corners[2:]] if instance.box else ())):
@@ -134,12 +135,6 @@ def doubts(labels: Labels) -> tuple[str, ...]:
     if form := _other_form(boxes):
         found = found.noting(f"many boxes reach outside their image, and none would if their numbers were {form}.")
     return found.notes
-
-
-def _share_inside(box: Box, size: tuple[int, int]) -> float:
-    left, top, right, bottom = box.corners
-    inside = max(0, min(right, size[0]) - max(left, 0)) * max(0, min(bottom, size[1]) - max(top, 0))
-    return inside / (box.width * box.height) if box.width * box.height else 1.0
 
 
 def _other_form(boxes: list[tuple[Box, tuple[int, int]]]) -> str | None:
