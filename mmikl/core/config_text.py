@@ -7,7 +7,7 @@ import os
 import shlex
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
@@ -124,15 +124,19 @@ def own_imports(base: Mapping[str, Any]) -> dict[str, Any]:
     return dict(custom_imports=dict(imports=own) | (dict(allow_failed_imports=True) if optional else {})) if own else {}
 
 
+def with_each_dict(config: Any, change: Callable[[ConfigData], ConfigData]) -> Any:
+    """A copy of a config, or of a part of one, in which ``change`` is applied to every dict from the outside in."""
+    if isinstance(config, dict):
+        return {key: with_each_dict(value, change) for key, value in change(config).items()}
+    if isinstance(config, list | tuple):
+        return type(config)(with_each_dict(value, change) for value in config)
+    return config
+
+
 def _without_scopes(config: dict[str, Any]) -> dict[str, Any]:
     """A copy without the ``_scope_`` marks that inheriting from a host adds, where they repeat the default scope."""
-
-    def strip(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {k: strip(v) for k, v in value.items() if k != "_scope_" or v != config.get("default_scope")}
-        return type(value)(map(strip, value)) if isinstance(value, list | tuple) else value
-
-    return strip(config)
+    scope = config.get("default_scope")
+    return with_each_dict(config, lambda part: {k: v for k, v in part.items() if k != "_scope_" or v != scope})
 
 
 def config_text(config: Mapping[str, Any]) -> str:

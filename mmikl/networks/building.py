@@ -10,32 +10,23 @@ from mmengine.registry import MODELS
 from torch import nn
 
 from mmikl.core.checkpoint import load_weights, read_checkpoint
-from mmikl.core.config_text import read_config
+from mmikl.core.config_text import read_config, with_each_dict
 from mmikl.errors import InputError, first_line
 from mmikl.networks.config_checks import unregistered
 
 
 def without_pretraining(config: Any) -> Any:
     """A model's config that downloads no ImageNet weights, for when trained ones will replace them."""
-    if isinstance(config, list | tuple):
-        return type(config)(map(without_pretraining, config))
-    if not isinstance(config, dict):
-        return config
-    return {
-        key: without_pretraining(value)
-        for key, value in config.items()
-        if key != "pretrained" and not (key == "init_cfg" and "Pretrained" in str(value))
-    }
+
+    def loads(key: str, value: Any) -> bool:
+        return key == "pretrained" or (key == "init_cfg" and "Pretrained" in str(value))
+
+    return with_each_dict(config, lambda part: {key: value for key, value in part.items() if not loads(key, value)})
 
 
 def with_plain_batch_norm(config: Any) -> Any:
     """A model's config without SyncBN, which needs GPUs. Its weights are the same."""
-    if isinstance(config, list | tuple):
-        return type(config)(map(with_plain_batch_norm, config))
-    if not isinstance(config, dict):
-        return config
-    plain = {key: with_plain_batch_norm(value) for key, value in config.items()}
-    return plain | dict(type="BN") if plain.get("type") == "SyncBN" else plain
+    return with_each_dict(config, lambda part: {**part, "type": "BN"} if part.get("type") == "SyncBN" else part)
 
 
 def build_network(model: Mapping[str, Any], source: str | Path) -> nn.Module:

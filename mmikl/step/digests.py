@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from mmikl.annotations.records import Labels
+from mmikl.core.config_text import with_each_dict
 from mmikl.core.model_dir import Model
 from mmikl.formats.coco import to_coco
 
@@ -19,17 +20,12 @@ def labels_digest(labels: Labels) -> str:
 
 def step_digest(config: dict[str, Any], labels: Iterable[Labels | None], old: Model | None) -> str:
     """What the methods kept of the step before shapes this one as the old weights do."""
+    placeless = with_each_dict(config, lambda part: {key: part[key] for key in part if key not in _PLACES})
     return _digest(
-        json.dumps(_placeless(config), default=str).encode(),
+        json.dumps(placeless, default=str).encode(),
         *(labels_digest(each).encode() for each in labels if each),
         *(file.read_bytes() for file in ((old.weights, old.method_state) if old else ()) if file),
     )
-
-
-def _placeless(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _placeless(item) for key, item in value.items() if key not in _PLACES}
-    return [_placeless(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _digest(*parts: bytes) -> str:
