@@ -26,7 +26,7 @@ from mmikl.formats.composing.text import XML_START, add_texts, decimal, xml_text
 from mmikl.formats.parsing.collecting import Collector, Hints, check_equal_counts
 from mmikl.formats.parsing.grouping import Marks, Region, instances_of, turned
 
-Shapes = tuple[list[Region], list[Marks]]
+Shapes = list[Region | Marks]
 
 _MOST_EMPTY_FRAMES = 2_000_000
 #: A skeleton's label takes no other shapes in CVAT, so its boxes and masks have one with this ending.
@@ -55,7 +55,7 @@ class _Reader:
         self.not_classes: set[str] = set()
         self.tasks: dict[str, Element] = {}
         self.meta = Element("meta")
-        self.frames: dict[tuple[str, str, int], Shapes] = defaultdict(lambda: ([], []))
+        self.frames: dict[tuple[str, str, int], Shapes] = defaultdict(list)
         self.counts: dict[str, dict[int, str]] = defaultdict(dict)
 
     def read_meta(self, meta: Element) -> None:
@@ -74,12 +74,12 @@ class _Reader:
 
     def read_image(self, image: Element) -> None:
         name = required(image.attrib, "name", f"{self.path}, image {image.get('id')}")
-        shapes: Shapes = [], []
+        shapes: Shapes = []
         size = stated_size(image.get("width"), image.get("height"), f"{self.path}, {name}")
         for count, shape in enumerate(image, 1):
             self._read_shape(shape, shape, f"{name} shape {count}", shapes, size)
         name = f"{image.get('subset')}/{name}" if image.get("subset") else name  # as in a project's export
-        self.collector.add(name, instances_of(*shapes, self.collector), size)
+        self.collector.add(name, instances_of(shapes, self.collector), size)
 
     def read_track(self, track: Element) -> None:
         subset, key = track.get("subset", ""), track.get("task_id", "")
@@ -136,10 +136,7 @@ class _Reader:
         track = attributes.get("track_id") or ("" if owner is shape else owner.get("id", ""))
         read.group, read.tag, read.crowd = group, attributes.get("id"), attributes.get("is_crowd") == "true"
         read.track = int(track) if are_numbers([track]) else None
-        if isinstance(read, Region):
-            shapes[0].append(read)
-        else:
-            shapes[1].append(read)
+        shapes.append(read)
         return True
 
     def labels(self) -> Labels:
@@ -152,13 +149,13 @@ class _Reader:
         empty = self._empty_frames()
         for subset, key, frame in sorted({*self.frames, *empty}):
             shapes = self.frames[subset, key, frame]
-            if any(shapes) or (subset, key, frame) in empty:
+            if shapes or (subset, key, frame) in empty:
                 task = self.tasks.get(key, self.meta)
                 # A project numbers the frames of a subset straight through its tasks.
                 folder = subset or (task.findtext("name", key) if several else "")
                 name = f"{folder}/frame_{frame:06}" if folder else f"frame_{frame:06}"
-                instances = instances_of(*shapes, self.collector)
-                self.collector.add(name, instances, self._frame_size(key), implied=not any(shapes))
+                instances = instances_of(shapes, self.collector)
+                self.collector.add(name, instances, self._frame_size(key), implied=not shapes)
         single = [label for label in self.declared if 1 in self.counts.get(label, ())]
         boxed = [
             label for label, kind in self.declared.items() if kind in _REGION_TYPES and label not in self.not_classes
@@ -175,7 +172,7 @@ class _Reader:
         """Those of the tracks' tasks that have no shape, where the tasks' frame numbers are the ones in the tracks."""
         used: dict[tuple[str, str], set[int]] = defaultdict(set)
         for (subset, key, frame), shapes in self.frames.items():
-            used[subset, key].update([frame] if any(shapes) else ())
+            used[subset, key].update([frame] if shapes else ())
         empty: set[tuple[str, str, int]] = set()
         for (subset, key), frames in used.items():
             own = _frame_numbers(self.tasks.get(key, self.meta.find("*[stop_frame]")))

@@ -154,10 +154,8 @@ def _read_task(name: str, results: list[Any], task: str, collector: Collector, p
         point, region = shapes.get(a), shapes.get(b)
         if isinstance(point, Marks) and isinstance(region, Region) and point.group is None:
             point.group = region.group = region.group or b
-    regions = [shape for shape in shapes.values() if isinstance(shape, Region)]
-    marks = [shape for shape in shapes.values() if isinstance(shape, Marks)]
-    units: Units = "pixels" if size or not (regions or marks) else "fractions"
-    collector.add(name, instances_of(regions, marks, collector), size, units)
+    units: Units = "pixels" if size or not any(shapes.values()) else "fractions"
+    collector.add(name, instances_of(shapes.values(), collector), size, units)
 
 
 def _group_parts(links: list[tuple[str, str]], shapes: dict[str, Region | Marks | None]) -> None:

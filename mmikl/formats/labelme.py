@@ -39,17 +39,13 @@ def from_labelme(files: Iterable[tuple[Path, Any]], source: Path, hints: Hints) 
             collector.remark("passing over {} JSON file[ that is|s that are] not LabelMe's", name)
             continue
         size = stated_size(content.get("imageWidth"), content.get("imageHeight"), str(file))
-        regions: list[Region] = []
-        marks: list[Marks] = []
-        for count, entry in enumerate(sequence(content["shapes"], "'shapes'", str(file)), 1):
-            shape = _shape(entry, size, f"{name} shape {count}", f"{file}, shape {count}", collector)
-            if isinstance(shape, Region):
-                regions.append(shape)
-            elif shape:
-                marks.append(shape)
+        shapes = [
+            _shape(entry, size, f"{name} shape {count}", f"{file}, shape {count}", collector)
+            for count, entry in enumerate(sequence(content["shapes"], "'shapes'", str(file)), 1)
+        ]
         image = str(content.get("imagePath") or file.stem).replace("\\", "/")
         image = posixpath.normpath(posixpath.join(posixpath.dirname(name), image))
-        collector.add(image, instances_of(regions, marks, collector), size)
+        collector.add(image, instances_of(shapes, collector), size)
     return with_one_spelling(collector.labels(near=folder.absolute()))
 
 

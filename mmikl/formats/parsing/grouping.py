@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from mmikl.annotations.masks import Mask
@@ -86,11 +86,13 @@ def turned(box: Box, degrees: float, pivot: tuple[float, float]) -> Outline:
     return [(pivot[0] + x * cos - y * sin, pivot[1] + x * sin + y * cos) for x, y in offsets]
 
 
-def instances_of(regions: list[Region], marks: list[Marks], collector: Collector) -> list[Instance]:
+def instances_of(shapes: Collection[Region | Marks | None], collector: Collector) -> list[Instance]:
     """One image's instances. Points go with the region of their group, or else with the only one that can hold them.
 
     Single points with neither a group nor a region make one instance together.
     """
+    regions = [shape for shape in shapes if isinstance(shape, Region)]
+    marks = [shape for shape in shapes if isinstance(shape, Marks)]
     if collector.hints.boxes_only and regions:
         marks = []
     regions, (wholes, singles) = _joined(regions, collector), _by_group(marks)
