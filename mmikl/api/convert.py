@@ -8,7 +8,7 @@ from typing import Any
 from mmikl.annotations.options import AnyPath, LabelOptions
 from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.core.console import note
-from mmikl.core.label_files import measured, place_labels, report_missing
+from mmikl.core.label_files import Role, measured, place_files, report_missing
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.outputs import check_labels_path
 from mmikl.errors import InputError
@@ -44,7 +44,7 @@ def convert(
     settings, target = LabelOptions.of(options), Path(out)
     check_labels_path(target, "--out", labels)
     choose_format(target, format)  # before the labels are read, which may take a while
-    placement = place_labels(labels, settings)
+    placement = place_files(labels, settings, Role())[0]
     form = choose_format(target, format, keypoints=bool(placement.labels.keypoints))
     missing, root, absent = placement.missing, placement.root, set(placement.missing)
     report_missing(placement)

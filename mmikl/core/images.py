@@ -16,7 +16,7 @@ from PIL import ExifTags, Image
 from mmikl.annotations.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from mmikl.annotations.records import ImageRecord, Labels, Look
 from mmikl.annotations.values import positive
-from mmikl.core import dicom, video
+from mmikl.core import dicom
 from mmikl.core.console import note, track
 from mmikl.core.pixels import read_image, stretched
 from mmikl.errors import InputError, counted, first_line, listing
@@ -200,17 +200,13 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def unlabelled_images(source: Path, spacing: float | None = None) -> Labels:
-    """One image, the frames of a video, or every image in and below a folder: checked, and with no instances."""
-    if spacing is not None:
-        found, spacing = unlabelled_images(source), positive(spacing, "--spacing", str(source))
-        return replace(found, images=tuple(replace(image, spacing=spacing) for image in found.images))
-    if not source.exists():
-        raise InputError(f"{source}: no such image, video or folder.")
-    if source.is_file() and is_video(source):
-        return video.frames(source)
-    folder, files = (source.parent, [source]) if source.is_file() else (source, pictures_below(source))
-    if not files:
-        raise InputError(f"{source} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
+def unlabelled_images(folder: Path, spacing: float | None = None) -> Labels:
+    """Every image in and below a folder: checked, and with no instances. ``spacing`` replaces their own."""
+    if not (files := pictures_below(folder)):
+        raise InputError(f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
     records = (ImageRecord(file.relative_to(folder).as_posix(), file.absolute()) for file in files)
-    return with_checked_images(Labels(str(source), tuple(records)), looking=True)
+    found = with_checked_images(Labels(str(folder), tuple(records)), looking=True)
+    if spacing is None:
+        return found
+    spacing = positive(spacing, "--spacing", str(folder))
+    return replace(found, images=tuple(replace(image, spacing=spacing) for image in found.images))

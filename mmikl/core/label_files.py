@@ -157,10 +157,6 @@ def boxes_among(path: Path, pictures: Labels, folder: Path) -> Labels:
     return Labels(located.source, located.images)
 
 
-def place_labels(path: AnyPath, options: LabelOptions) -> Placement:
-    return place_files(path, options, _MAIN)[0]
-
-
 def place_files(paths: Paths, options: LabelOptions, role: Role) -> list[Placement]:
     """Each file's labels under their final names, with the places of their images. Prints the readers' notes."""
     files, each = listed(paths), options_by_file(paths, options, role.others)

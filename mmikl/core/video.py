@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmikl.annotations.records import ImageRecord, Labels
+from mmikl.annotations.records import ImageRecord
 from mmikl.core.console import note
 from mmikl.errors import InputError
 
@@ -123,11 +123,6 @@ class Video:
             capture.release()
         if count < max(_NEARLY_ALL * self.length, self.length - self.rate):
             note(f"{self.path} states {self.length} frames, and only {count} can be decoded. It may be truncated.")
-
-
-def frames(path: Path) -> Labels:
-    """A record for each frame. They are counted by decoding, since headers only estimate."""
-    return Labels(str(path.absolute()), tuple(Video.open(path).records()))
 
 
 @contextmanager

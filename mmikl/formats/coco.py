@@ -187,22 +187,21 @@ def _mask(segmentation: Any, image: dict[str, Any], where: str) -> Mask | None:
     return Mask(polygons) if polygons else None
 
 
-def to_coco(labels: Labels, keypoints: Mapping[str, tuple[str, ...]] | None = None) -> dict[str, Any]:
+def to_coco(labels: Labels) -> dict[str, Any]:
     """The labels, or predictions, as a COCO file that the hosts' datasets and labelling tools read.
 
-    Each category has the ``keypoints`` that are given for it, and by default all of them.
+    Each category has all of the keypoints.
     """
     category_ids = {name: index + 1 for index, name in enumerate(labels.categories)}
-    own = {name: labels.keypoints if keypoints is None else keypoints.get(name, ()) for name in labels.categories}
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     for image_id, image in enumerate(labels.images, 1):
         images.append(_image_entry(image, image_id, labels))
         for instance in image.instances:
             ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": category_ids[instance.category]}
-            annotations.append(ids | _annotation(instance, own[instance.category]))
+            annotations.append(ids | _annotation(instance, labels.keypoints))
     categories = [
-        {"id": number, "name": name, **_layout(labels, {point: point for point in own[name]})}
+        {"id": number, "name": name, **_layout(labels, {point: point for point in labels.keypoints})}
         for name, number in category_ids.items()
     ]
     return {"images": images, "annotations": annotations, "categories": categories}

@@ -14,6 +14,7 @@ from standins import write_dicom
 from mmikl import InputError, read_image
 from mmikl.core.footage import open_footage
 from mmikl.core.images import inspect_image, unlabelled_images
+from mmikl.core.video import Video
 
 NOISE = np.random.default_rng(0).integers(0, 255, (60, 90, 3), dtype=np.uint8)
 
@@ -111,13 +112,13 @@ def test_video_frames_come_in_any_order(tmp_path):
     for shade in range(0, 250, 50):
         writer.write(np.full((16, 32, 3), shade, np.uint8))
     writer.release()
-    frames = unlabelled_images(tmp_path / "läuft.avi").images
+    frames = list(Video.open(tmp_path / "läuft.avi").records())
     assert [frame.size for frame in frames] == [(32, 16)] * 5
     shades = [read_image(frames[index].path, frames[index].video_frame).mean() for index in (1, 1, 4, 2)]
     assert shades == pytest.approx([50, 50, 200, 100], abs=3)
     (tmp_path / "text.mp4").write_text("Not a video.")
     with pytest.raises(InputError, match="not a video"):
-        unlabelled_images(tmp_path / "text.mp4")
+        Video.open(tmp_path / "text.mp4")
 
 
 def test_an_orientation_in_xmp_alone_turns_nothing(tmp_path):
@@ -149,7 +150,7 @@ def test_a_truncated_video_is_pointed_out(tmp_path, capsys):
     writer.release()
     whole = (tmp_path / "a.avi").read_bytes()
     (tmp_path / "a.avi").write_bytes(whole[: len(whole) // 2])
-    assert len(unlabelled_images(tmp_path / "a.avi").images) < 12 and "states 20 frames" in capsys.readouterr().err
+    assert len(list(Video.open(tmp_path / "a.avi").records())) < 12 and "states 20 frames" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".bmp", ".dcm"])
