@@ -46,23 +46,19 @@ def demo(task: str = "pose", out: AnyPath = "mmikl-demo", *, device: str | None 
 
     kind = tasks[task]
     assert kind.demo is not None
-    data = kind.demo(out / "data")
+    data, default = kind.demo(out / "data"), kind.architecture.default_method
     note("\n1. A first model")
-    first = train(data.first, out / "first", arch=data.arch, overwrite=True, device=device, **data.first_options)
+    first = train(data.first, out / "first", arch=data.arch, overwrite=True, device=device, **data.options)
     models = {"first model": open_model(first)}
-    for number, method in enumerate(("finetune", data.method), 2):
+    for number, method in enumerate(("finetune", default), 2):
         note(f"\n{number}. New labels by {method}, from images that lack the old ones")
-        grown = add(
-            first, data.second, out / method, method=method, overwrite=True, device=device, **data.second_options
-        )
+        grown = add(first, data.second, out / method, method=method, overwrite=True, device=device, **data.options)
         models[method] = open_model(grown)
 
-    labels = models[data.method].labels
-    truth = kind.data.usable(open_labels(data.test, LabelOptions()), models[data.method], Framing())
+    labels = models[default].labels
+    truth = kind.data.usable(open_labels(data.test, LabelOptions()), models[default], Framing())
     predicted = {name: kind.evaluation.predict(model, truth, choose_device(device)) for name, model in models.items()}
-    scores = {
-        name: kind.evaluation.score(truth, each, data.first_options.get("measure")) for name, each in predicted.items()
-    }
+    scores = {name: kind.evaluation.score(truth, each, data.options.get("measure")) for name, each in predicted.items()}
     colours = {name: _OLD_COLOUR if name in labels.old else _NEW_COLOUR for name in labels.names}
     rows = {
         name: [

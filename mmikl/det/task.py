@@ -137,7 +137,5 @@ def _demo(folder: Path) -> Demo:
         second=shapes.write_shapes(folder / "new-shapes.json", 160, shapes.NEW_SHAPES, seed=1),
         test=shapes.write_shapes(folder / "test.json", 50, shapes.OLD_SHAPES + shapes.NEW_SHAPES, seed=2),
         arch="tiny",
-        first_options=dict(epochs=6, batch_size=4, lr=3e-3),
-        second_options=dict(epochs=6, batch_size=4, lr=3e-3),
-        method="keep",
+        options=dict(epochs=6, batch_size=4, lr=3e-3),
     )

@@ -131,7 +131,5 @@ def _demo(folder: Path) -> Demo:
         second=figures.write_figures(folder / "legs.json", 200, figures.LEGS, seed=1),
         test=figures.write_figures(folder / "test.json", 60, figures.UPPER_BODY + figures.LEGS, seed=2),
         arch="tiny",
-        first_options=dict(epochs=8, batch_size=8, lr=5e-3, measure="PCK@0.05"),
-        second_options=dict(epochs=8, batch_size=8, lr=5e-3, measure="PCK@0.05"),
-        method="keep",
+        options=dict(epochs=8, batch_size=8, lr=5e-3, measure="PCK@0.05"),
     )

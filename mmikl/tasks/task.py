@@ -32,9 +32,7 @@ class Demo:
     second: Path
     test: Path
     arch: str
-    first_options: Mapping[str, Any]
-    second_options: Mapping[str, Any]
-    method: str
+    options: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
