@@ -1,9 +1,10 @@
 """Knows which images show the same thing, so that a score on one says nothing once another is trained on."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
+
+from scipy.cluster.hierarchy import DisjointSet
 
 from mmikl.annotations.locating import UPLOAD_PREFIX
 from mmikl.annotations.records import ImageRecord, Labels
@@ -19,23 +20,13 @@ _ALIKE_GREY_LEVELS = 3
 
 def copies(images: Sequence[ImageRecord]) -> list[list[int]]:
     """The images' indices by photo. Copies have equal pixels, or Roboflow's names for one original."""
-    leaders = list(range(len(images)))
-
-    def leader(index: int) -> int:
-        while leaders[index] != index:
-            index = leaders[index]
-        return index
-
+    photos = DisjointSet(range(len(images)))
     first_with: dict[str | bytes, int] = {}
     for index, image in enumerate(images):
         exported = _ROBOFLOW.fullmatch(_folder_and_file(image)[1])
         for mark in filter(None, (exported and exported[1], image.look and image.look.digest)):
-            one, other = sorted((leader(first_with.setdefault(mark, index)), leader(index)))
-            leaders[other] = one
-    photos = defaultdict(list)
-    for index in range(len(images)):
-        photos[leader(index)].append(index)
-    return list(photos.values())
+            photos.merge(first_with.setdefault(mark, index), index)
+    return sorted(map(sorted, photos.subsets()))
 
 
 def _folder_and_file(image: ImageRecord) -> tuple[str, str]:
