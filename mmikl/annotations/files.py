@@ -2,6 +2,7 @@
 
 import json
 import os
+import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,11 @@ class _TextLoader(yaml.SafeLoader):
     """Leaves words and numbers as they were typed. YAML would make False of the class ``no``, and 7 of ``007``."""
 
     yaml_implicit_resolvers = {key: yaml.SafeLoader.yaml_implicit_resolvers[key] for key in ("", "~", "<")}  # noqa: RUF012
+
+
+def folded(name: str) -> str:
+    """The same for file names that some disk takes for one."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:

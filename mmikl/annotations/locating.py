@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from mmikl.annotations.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from mmikl.annotations.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, folded
 from mmikl.annotations.records import ImageRecord, Labels
 from mmikl.errors import InputError, counted, listing
 
@@ -95,7 +94,7 @@ def place_images(labels: Labels, folder: Path | None, option: str = "--images") 
         if len(found) > 1:
             raise InputError(f"{labels.source}: {image.name} could be {listing(found)} in {root}. Keep only one there.")
         path = root / (found[0] if found else name)
-        gained = path.suffix if found and _folded(path.stem) == _folded(name.rpartition("/")[2]) else ""
+        gained = path.suffix if found and folded(path.stem) == folded(name.rpartition("/")[2]) else ""
         images.append(replace(image, name=image.name + gained, path=path))
     labels, there = _each_file_once(replace(labels, images=tuple(images)), list(map(bool, matches)))
     return Placement(labels, root, there, tuple(roots), option if folder else None)
@@ -158,10 +157,6 @@ def _shortened(names: list[str]) -> Iterator[list[str]]:
             yield (last := spelling)
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 class _Listing(NamedTuple):
     files: set[str]
     folders: list[str]
@@ -190,10 +185,10 @@ class _Disk:
             except (OSError, ValueError):
                 pass  # what cannot be listed holds no images
             for name in sorted(found.files):
-                found.loosely[_folded(name)].append(name)
-                found.as_uploaded[re.sub(r"[^-\w.]", "", _folded(name).strip().replace(" ", "_"))].append(name)
+                found.loosely[folded(name)].append(name)
+                found.as_uploaded[re.sub(r"[^-\w.]", "", folded(name).strip().replace(" ", "_"))].append(name)
                 if name.lower().endswith(IMAGE_SUFFIXES):
-                    found.loosely[_folded(name.rpartition(".")[0])].append(name)
+                    found.loosely[folded(name.rpartition(".")[0])].append(name)
         return self._listings[folder]
 
     def find(self, root: Path, names: list[str], uploaded: bool) -> list[list[str]]:
@@ -207,9 +202,9 @@ class _Disk:
                 spelt = self._spelt(root, folder)
                 places[folder] = spelt, self.listed(str(root / spelt))
             spelt, there = places[folder]
-            files = [file] if file in there.files else there.loosely.get(_folded(file), ()) if there.files else ()
+            files = [file] if file in there.files else there.loosely.get(folded(file), ()) if there.files else ()
             if uploaded and not files:
-                files = there.as_uploaded.get(_folded(file), ())
+                files = there.as_uploaded.get(folded(file), ())
             matches.append([spelt + file for file in files])
         return matches
 
@@ -219,7 +214,7 @@ class _Disk:
             return folder
         spelt = ""
         for part in folder.split("/")[:-1]:
-            alike = [name for name in self.listed(str(root / spelt)).folders if _folded(name) == _folded(part)]
+            alike = [name for name in self.listed(str(root / spelt)).folders if folded(name) == folded(part)]
             if len(alike) != 1:
                 return folder
             spelt += f"{alike[0]}/"

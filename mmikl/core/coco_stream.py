@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mmikl.annotations.records import ImageRecord, Labels
-from mmikl.core.writing import write_whole
+from mmikl.core.outputs import write_result
 from mmikl.formats.coco import to_coco
 
 Entry = dict[str, Any]
@@ -43,8 +43,5 @@ def write_coco(labels: Labels, path: Path | None) -> None:
     if path is None:
         sys.stdout.writelines(_text(labels))
         print()
-    elif path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout, which must stay what it is
-        with path.open("w") as file:
-            file.writelines(_text(labels))
     else:
-        write_whole(path, _text(labels))
+        write_result(path, _text(labels))

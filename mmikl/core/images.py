@@ -15,13 +15,12 @@ from PIL import ExifTags, Image
 
 from mmikl.annotations.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from mmikl.annotations.records import ImageRecord, Labels, Look
-from mmikl.annotations.values import positive
+from mmikl.annotations.values import MOST_PIXELS, positive
 from mmikl.core import dicom
 from mmikl.core.console import note, track
 from mmikl.core.pixels import read_image, stretched
 from mmikl.errors import InputError, counted, first_line, listing
 
-MOST_PIXELS = 170_000_000
 _FORMATS = ("BMP", "JPEG", "JPEG2000", "MPO", "PNG", "PPM", "TIFF", "WEBP")
 _QUARTER_TURNS = (5, 6, 7, 8)
 _THUMBNAIL = (12, 12)

@@ -1,6 +1,7 @@
 """Files of results. A place at which something would be lost or misnamed is refused before any work."""
 
 import mmap
+from collections.abc import Iterable
 from pathlib import Path
 
 from mmikl.annotations.options import AnyPath
@@ -49,9 +50,10 @@ def check_no_own_labels(path: Path, option: str) -> None:
     raise InputError(f"{option} {path} holds labels with no scores, which may be your own. Name a new file.")
 
 
-def write_result(path: Path, text: str) -> None:
+def write_result(path: Path, text: str | Iterable[str]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout, which must stay what it is
-        path.write_bytes(text.encode())
+        with path.open("w", encoding="utf-8", newline="") as file:
+            file.writelines([text] if isinstance(text, str) else text)
     else:
         write_whole(path, text)

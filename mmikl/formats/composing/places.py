@@ -1,11 +1,10 @@
 """Gives images names under which files can be made: distinct, and inside the output folder whatever they were."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from itertools import chain, count
 
-from mmikl.annotations.files import IMAGE_SUFFIXES
+from mmikl.annotations.files import IMAGE_SUFFIXES, folded
 from mmikl.annotations.records import ImageRecord
 
 #: From the folders in an image's name to those that a format wants it in.
@@ -52,10 +51,6 @@ class Places:
 
     def _free(self, wanted: str, end: str) -> str:
         names = chain([wanted + end], (f"{wanted}_{number}{end}" for number in count(2)))
-        name = next(name for name in names if _folded(name) not in self._taken)
-        self._taken.add(_folded(name))
+        name = next(name for name in names if folded(name) not in self._taken)
+        self._taken.add(folded(name))
         return name
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
