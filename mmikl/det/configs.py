@@ -12,6 +12,7 @@ from mmikl.core.label_space import LabelSpace, mirrored_name
 from mmikl.core.model_dir import Manifest
 from mmikl.det.classes import class_count as class_count
 from mmikl.det.detectors.base import IncrementalDetector, student_for
+from mmikl.det.mask_heads import has_mask_head
 from mmikl.errors import InputError
 from mmikl.networks.building import without_pretraining
 from mmikl.networks.pipelines import caching_pixels, prediction_pipeline, trains_flipped
@@ -133,7 +134,7 @@ def export_config(base: ConfigData, trained: ConfigData, manifest: Manifest) -> 
     """A complete stock config. Its data paths are placeholders, since a model directory holds no data."""
     model = {key: value for key, value in without_pretraining(trained["model"]).items() if key != "step"}
     dataset = dict(type="CocoDataset", metainfo=metainfo(manifest.labels), data_prefix=dict(img="images/"))
-    masks = bool((model.get("roi_head") or {}).get("mask_head"))
+    masks = has_mask_head(model)
     pipeline = _train_pipeline(base, trains_flipped(trained), masks)
     return own_imports(base) | dict(
         default_scope="mmdet",

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 from pycocotools import mask as rles
 
-from mmikl.annotations.records import ImageRecord, Instance, Labels
+from mmikl.annotations.records import Instance, Labels
 from mmikl.det.matching import box_areas, overlaps
 
 #: Before the name of a measure of boxes, it gives the same measure of masks.
@@ -37,8 +37,4 @@ def mask_areas(found: Sequence[Instance], true: Sequence[Instance]) -> tuple[np.
 
 def without_bare_boxes(truth: Labels) -> Labels:
     """The labels as a score of masks takes them. An object that has only a box is ignored, as a crowd is."""
-
-    def outlined(image: ImageRecord) -> ImageRecord:
-        return replace(image, instances=tuple(i if i.mask else replace(i, crowd=True) for i in image.instances))
-
-    return replace(truth, images=tuple(map(outlined, truth.images)))
+    return truth.with_instances(each if each.mask else replace(each, crowd=True) for _, each in truth.instances())

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from mmikl.core.growth import RowNames
 from mmikl.det.assigner import UnknownAwareAssigner
-from mmikl.det.detectors.base import NO_CHANCE, IncrementalDetector, wrong_part
+from mmikl.det.detectors.base import NO_CHANCE, IncrementalDetector, without_classes, wrong_part
 from mmikl.det.distances import by_place
 from mmikl.det.mask_heads import MaskRegions, mask_logits, mask_loss, mask_regions
 from mmikl.det.passes import SampledRois, StudentPass, TeacherPass, box_head_outputs, box_head_stages
@@ -113,9 +113,7 @@ class TwoStageStudent(IncrementalDetector):
         if not unsearched.any():
             return logits
         unknown = torch.cat([own.expand(len(each.priors), -1) for own, each in zip(unsearched, sampled, strict=True)])
-        classes, background = logits[:, :-1], logits[:, -1:]
-        rest = torch.cat([classes.masked_fill(~unknown, -torch.inf), background], 1).logsumexp(1, keepdim=True)
-        return torch.cat([classes.masked_fill(unknown, NO_CHANCE), rest], 1)
+        return without_classes(logits, unknown)
 
     def student_pass(self, batch: Batch) -> Outputs:
         features = self.features(self, batch)
