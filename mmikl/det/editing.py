@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from mmdet.models.dense_heads import YOLOXHead
@@ -11,14 +12,14 @@ from mmikl.core.config_text import ConfigData
 from mmikl.core.growth import RowNames
 from mmikl.core.label_edit import LabelEdit
 from mmikl.core.label_space import LabelSpace
-from mmikl.core.model_dir import Manifest, Model
+from mmikl.core.model_dir import Model
 from mmikl.det.classes import class_count, class_parts, class_rows, for_classes, row_layouts
 from mmikl.det.configs import export_config
 from mmikl.det.methods import Recall, Rehearse
 from mmikl.det.methods.hand_over import HandOver
 from mmikl.det.model_labels import as_labels
 from mmikl.errors import listing
-from mmikl.tasks.editing import Branch, EditingPart, as_trained, whole_teacher
+from mmikl.tasks.editing import Branch, EditingPart, exported_anew, whole_teacher
 from mmikl.tasks.recipe import Recipe, is_part
 
 
@@ -56,10 +57,6 @@ def _caveats(branch: Branch, lost: str) -> list[str]:
     return []
 
 
-def _config(old: ConfigData, manifest: Manifest) -> ConfigData:
-    return export_config(old, as_trained(old), manifest)
-
-
 def _dropping(recipe: Recipe, old: Model) -> Recipe:
     """The teacher's background holds the dropped classes' objects, which are none to the classes that replace them."""
 
@@ -72,4 +69,4 @@ def _dropping(recipe: Recipe, old: Model) -> Recipe:
     return replace(recipe, parts=[*map(adapted, recipe.parts), last])
 
 
-EDITING = EditingPart(_outputs, _row_names, _edited, _config, as_labels, _dropping)
+EDITING = EditingPart(_outputs, _row_names, _edited, partial(exported_anew, export_config), as_labels, _dropping)

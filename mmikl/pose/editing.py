@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from mmikl.annotations.records import Labels
 from mmikl.core.config_text import ConfigData, read_config
 from mmikl.core.growth import RowNames
 from mmikl.core.label_edit import LabelEdit
 from mmikl.core.label_space import LabelSpace
-from mmikl.core.model_dir import Manifest, Model
+from mmikl.core.model_dir import Model
 from mmikl.errors import listing
 from mmikl.methods.student import Ability
 from mmikl.networks.branches import stock_config
@@ -16,7 +17,7 @@ from mmikl.pose.adapters import adapter_for
 from mmikl.pose.configs import export_config
 from mmikl.pose.methods.whole_teacher import WholeTeacher
 from mmikl.registry import type_name
-from mmikl.tasks.editing import Branch, EditingPart, as_trained, whole_teacher
+from mmikl.tasks.editing import Branch, EditingPart, exported_anew, whole_teacher
 from mmikl.tasks.recipe import Recipe
 
 #: Above the head's floor. A point that scores less is most likely not in the image.
@@ -67,10 +68,6 @@ def _as_labels(model: Model, predicted: Labels, rival: Callable[[], Labels] | No
     return replace(labels, images=tuple(image for image in images if image.instances))
 
 
-def _config(old: ConfigData, manifest: Manifest) -> ConfigData:
-    return export_config(old, as_trained(old), manifest)
-
-
 def _dropping(recipe: Recipe, old: Model) -> Recipe:
     head = read_config(old.config)["model"]["head"]
     recipe = replace(recipe, reasons={**recipe.reasons, **({"caveats": " ".join(old.caveats)} if old.caveats else {})})
@@ -79,4 +76,4 @@ def _dropping(recipe: Recipe, old: Model) -> Recipe:
     return replace(recipe, parts=[*recipe.parts, dict(type=f"mmikl.{WholeTeacher.__name__}", **whole_teacher(old))])
 
 
-EDITING = EditingPart(_outputs, _row_names, _edited, _config, _as_labels, _dropping)
+EDITING = EditingPart(_outputs, _row_names, _edited, partial(exported_anew, export_config), _as_labels, _dropping)

@@ -73,7 +73,9 @@ def whole_teacher(old: Model) -> dict[str, Any]:
     return dict(teacher=files, labels=list(old.whole.labels.names))
 
 
-def as_trained(config: ConfigData) -> ConfigData:
-    """A stock config in the place of a step's, with its training transforms where a step has them."""
+def exported_anew(
+    export: Callable[[ConfigData, ConfigData, Manifest], ConfigData], config: ConfigData, manifest: Manifest
+) -> ConfigData:
+    """A stock config through the task's ``export``, where it also stands for a step's with its training transforms."""
     pipeline = [step for dataset in datasets_of(config, "train") for step in dataset.get("pipeline", ())]
-    return config | dict(train_dataloader=dict(dataset=dict(pipeline=pipeline)))
+    return export(config, config | dict(train_dataloader=dict(dataset=dict(pipeline=pipeline))), manifest)
