@@ -11,6 +11,7 @@ from mmikl.core.console import note
 from mmikl.core.label_files import open_labels
 from mmikl.core.scores import Scores
 from mmikl.errors import InputError
+from mmikl.networks.feeding import pictures_of
 from mmikl.openmmlab.devices import choose_device
 from mmikl.report.page import write_page
 from mmikl.report.pictures import picture_grid
@@ -62,8 +63,8 @@ def demo(task: str = "pose", out: AnyPath = "mmikl-demo", *, device: str | None 
     colours = {name: _OLD_COLOUR if name in labels.old else _NEW_COLOUR for name in labels.names}
     rows = {
         name: [
-            kind.evaluation.draw(image, replace(model.labels, colours=colours), CONFIDENT)
-            for image in predicted[name].images[:_SHOWN]
+            kind.evaluation.draw(picture, replace(model.labels, colours=colours), CONFIDENT)
+            for picture in pictures_of(predicted[name].images[:_SHOWN])
         ]
         for name, model in models.items()
     }

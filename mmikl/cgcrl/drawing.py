@@ -3,15 +3,12 @@
 import cv2
 import numpy as np
 
-from mmikl.annotations.records import ImageRecord
 from mmikl.core.label_space import LabelSpace
-from mmikl.core.pixels import read_image
+from mmikl.core.video import Picture
 
 
-def draw_landmarks(
-    image: ImageRecord, labels: LabelSpace, threshold: float, decoded: np.ndarray | None = None
-) -> np.ndarray:
-    pixels = (read_image(image.path, image.video_frame) if decoded is None else decoded)[..., ::-1].copy()
+def draw_landmarks(picture: Picture, labels: LabelSpace, threshold: float) -> np.ndarray:
+    image, pixels = picture.image, picture.pixels[..., ::-1].copy()
     radius = max(3, round(max(pixels.shape) / 150))
     sure = [(each, name) for each in image.instances for name, p in each.points.items() if (p.score or 0) > threshold]
     for instance, name in sure:

@@ -33,4 +33,4 @@ class LandmarkPredictor(PointPredictor):
     def draw(self, picture: Picture, paths: bool = False) -> np.ndarray:
         if not paths:
             picture = with_instances(picture, (replace(each, paths={}) for each in picture.image.instances))
-        return draw_landmarks(self.sure_points(picture.image), self.model.labels, 0.5, picture.pixels)
+        return draw_landmarks(self.sure_points(picture), self.model.labels, 0.5)

@@ -16,7 +16,6 @@ from mmikl.annotations.records import Box, ImageRecord, Instance, Labels
 from mmikl.core.console import track
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Model
-from mmikl.core.pixels import read_image
 from mmikl.core.thresholds import Threshold, open_thresholds
 from mmikl.core.video import Picture
 from mmikl.det.passes import LOWEST_SCORE
@@ -59,7 +58,7 @@ class BoxPredictor(Predictor):
         return replace(image, instances=tuple(x for x in image.instances if (x.score or 0) >= self._least[x.category]))
 
     def draw(self, picture: Picture, paths: bool = False) -> np.ndarray:
-        return draw_boxes(self.trimmed(picture.image), self.model.labels, 0, picture.pixels)
+        return draw_boxes(Picture(self.trimmed(picture.image), picture.pixels), self.model.labels, 0)
 
     def appearances(self, pictures: Iterable[Picture]) -> Iterator[tuple[Picture, np.ndarray, np.ndarray]]:
         """The whole image and each notable box, by the backbone's mean over it. A score of 0.5 is least sure."""
@@ -93,10 +92,8 @@ def _infos(image: ImageRecord) -> list[Sample]:
     return [dict(img_path=str(image.path), video_frame=image.video_frame, img_id=0, instances=[])]
 
 
-def draw_boxes(
-    image: ImageRecord, labels: LabelSpace, threshold: float, decoded: np.ndarray | None = None
-) -> np.ndarray:
-    pixels = (read_image(image.path, image.video_frame) if decoded is None else decoded)[..., ::-1].copy()
+def draw_boxes(picture: Picture, labels: LabelSpace, threshold: float) -> np.ndarray:
+    image, pixels = picture.image, picture.pixels[..., ::-1].copy()
     shown = [instance for instance in image.instances if (instance.score or 0) >= threshold]
     if not shown:
         return pixels

@@ -6,16 +6,13 @@ from mmpose.datasets.datasets.utils import parse_pose_metainfo
 from mmpose.structures import PoseDataSample
 from mmpose.visualization import PoseLocalVisualizer
 
-from mmikl.annotations.records import ImageRecord
 from mmikl.core.label_space import LabelSpace
-from mmikl.core.pixels import read_image
+from mmikl.core.video import Picture
 from mmikl.pose.metainfo import to_metainfo
 
 
-def draw_keypoints(
-    image: ImageRecord, labels: LabelSpace, threshold: float, decoded: np.ndarray | None = None
-) -> np.ndarray:
-    pixels = (read_image(image.path, image.video_frame) if decoded is None else decoded)[..., ::-1].copy()
+def draw_keypoints(picture: Picture, labels: LabelSpace, threshold: float) -> np.ndarray:
+    image, pixels = picture.image, picture.pixels[..., ::-1].copy()
     if not image.instances:
         return pixels
     points = np.array([[instance.points[name] for name in labels.names] for instance in image.instances], dtype=float)

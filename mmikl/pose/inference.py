@@ -92,7 +92,7 @@ class KeypointPredictor(PointPredictor):
         return self._posed(self._sure(tracked(self._subjects(frames), rate, self._finder.trimmed, by_class=False)))
 
     def draw(self, picture: Picture, paths: bool = False) -> np.ndarray:
-        return draw_keypoints(self.sure_points(picture.image), self.model.labels, 0.5, picture.pixels)
+        return draw_keypoints(self.sure_points(picture), self.model.labels, 0.5)
 
     def features(self, pictures: Iterable[Picture]) -> Iterator[tuple[Picture, np.ndarray]]:
         """The backbone's last map, on a grid that is the finer the fewer channels it has."""

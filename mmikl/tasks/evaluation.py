@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mmikl.annotations.records import ImageRecord, Labels
+from mmikl.annotations.records import Labels
 from mmikl.core.examination import Agreement, Examination
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.model_dir import Model
 from mmikl.core.point_scoring import KeypointExamination
 from mmikl.core.scores import Scores
+from mmikl.core.video import Picture
 from mmikl.tasks.data import Framing
 
 #: The first line of a snippet for a host.
@@ -33,8 +34,8 @@ class EvaluationPart:
     check_measure: Callable[[Labels, str | None], object]
     #: How far the first predictions have moved in the second, given each label's threshold and the images' labels.
     agreement: Callable[[Labels, Labels, Mapping[str, float], Labels], Agreement]
-    #: The image in RGB, with those of its predictions that score above a threshold.
-    draw: Callable[[ImageRecord, LabelSpace, float], np.ndarray]
+    #: The picture in RGB, with those of its predictions that score above a threshold.
+    draw: Callable[[Picture, LabelSpace, float], np.ndarray]
     #: Lines of Python that run the model on an image. The last argument says if the host cannot read that file.
     snippet: Callable[[Model, Framing, Path, bool], list[str]]
     #: As ``score``, given each label's threshold too, and with all that lies behind the scores.

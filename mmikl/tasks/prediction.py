@@ -63,7 +63,7 @@ class PointPredictor(Predictor):
         labels, category = self.model.labels, self.model.manifest.traits["category"]
         return Labels("", (), (category,), labels.names, labels.skeleton)
 
-    def sure_points(self, image: ImageRecord) -> ImageRecord:
+    def sure_points(self, picture: Picture) -> Picture:
         """For drawing: each point's score is 1 if it reaches its threshold, and else 0."""
 
         def judged(each: Instance) -> Instance:
@@ -72,7 +72,7 @@ class PointPredictor(Predictor):
             }
             return replace(each, points=sure)
 
-        return replace(image, instances=tuple(map(judged, image.instances)))
+        return with_instances(picture, map(judged, picture.image.instances))
 
     def follow(self, frames: Iterable[Picture], rate: float) -> Iterator[Picture]:
         """A whole frame is always the same subject."""
