@@ -69,10 +69,8 @@ def check(
 
     It takes their ``options``. Missing images are listed and skipped. Samples are drawn into the folder ``out``.
     """
-    settings, old = (
-        StepOptions.of(options | dict(trust_weights=trust_weights)),
-        open_model(model, weights, trust_weights) if model else None,
-    )
+    settings = StepOptions.of(options | dict(trust_weights=trust_weights))
+    old = open_model(model, weights, trust_weights) if model else None
     with without_dropped(old, settings.drop) as old, collected_notes(quietly=True) as notes:
         role = training_role(labels, old, settings)
         files, missing = survey_files(labels, settings.for_training_file, role)

@@ -128,10 +128,8 @@ class LandmarkAgent(BaseModel):
             view, points, walks = self.view(image, instance), {}, {}
             for name, position, score, path in zip(self.landmarks, positions, scores.tolist(), paths, strict=True):
                 x, y = view.to_image(position).tolist()
-                points[name], walks[name] = (
-                    Point(x, y, 2, score),
-                    view.to_image(path.unique_consecutive(dim=0)).tolist(),
-                )
+                points[name] = Point(x, y, 2, score)
+                walks[name] = view.to_image(path.unique_consecutive(dim=0)).tolist()
             results.append(replace(instance, points=points, score=float(scores.mean()), paths=walks))
         return results
 

@@ -123,10 +123,8 @@ def step_config(draft: Draft) -> ConfigData:
 
 
 def describe(config: ConfigData) -> list[str]:
-    (width, height), flipped = (
-        _resize(dict(test_dataloader=config["train_dataloader"]))["scale"],
-        trains_flipped(config),
-    )
+    width, height = _resize(dict(test_dataloader=config["train_dataloader"]))["scale"]
+    flipped = trains_flipped(config)
     return [f"Images scaled to fit {width}x{height}, {'flipped at random' if flipped else 'never flipped'}."]
 
 

@@ -130,10 +130,8 @@ def _measured_rate(given: Situation, reasons: dict[str, str]) -> float:
     try:
         lr, reasons["lr"] = given.measured_rate(inputs, given.options.batch_norm or "freeze", _HIGH_RATE)
     except RuntimeError as error:  # some of mmcv's ops run on a GPU alone
-        lr, reasons["lr"] = (
-            _LOW_RATE,
-            f"The learning rate is a cautious guess: measuring it failed ({first_line(error)}).",
-        )
+        lr = _LOW_RATE
+        reasons["lr"] = f"The learning rate is a cautious guess: measuring it failed ({first_line(error)})."
     if lr > (highest := configs.student_of(given.base).highest_rate or lr):
         lr, reasons["lr"] = highest, "The learning rate is the one at which such a transformer is trained."
     if given.has(Lock):

@@ -43,10 +43,8 @@ def recipe(given: Situation) -> Recipe:
     size = measures.size_of(given.network, inputs)
     busy = min(2 ** math.ceil(math.log2(_WORTH_A_CALL * size.layers / size.multiplications)), 16, samples // 20)
     if busy > batch_size:
-        batch_size, reasons["batch_size"] = (
-            busy,
-            f"The batch is large, because the model's {size.layers} layers are small.",
-        )
+        batch_size = busy
+        reasons["batch_size"] = f"The batch is large, because the model's {size.layers} layers are small."
     batch_norm = given.options.batch_norm or _batch_norm(given, inputs, rival, reasons)
     factor = head.rate_factors[1]
     if given.has(Lock) and widens:
