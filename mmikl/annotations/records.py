@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -208,6 +208,14 @@ class Labels:
         """The same instances with other points, in that order too."""
         return self.with_instances(replace(x, points=own) for (_, x), own in zip(self.instances(), points, strict=True))
 
+    def keeping(self, wanted: Callable[[Instance], object]) -> Labels:
+        """These labels with only the instances that are ``wanted``. The images stay."""
+        images = (replace(image, instances=tuple(filter(wanted, image.instances))) for image in self.images)
+        return replace(self, images=tuple(images))
+
+    def without_empty_images(self) -> Labels:
+        return replace(self, images=tuple(image for image in self.images if image.instances))
+
     def only(self, names: Sequence[str]) -> Labels:
         """These labels with everything outside ``names`` hidden. The images stay."""
         kept = set(names)
@@ -222,7 +230,4 @@ class Labels:
     def in_categories(self, categories: Sequence[str]) -> Labels:
         """These labels without the instances of any other category."""
         kept = set(categories)
-        images = tuple(
-            replace(image, instances=tuple(i for i in image.instances if i.category in kept)) for image in self.images
-        )
-        return replace(self, images=images, categories=tuple(categories))
+        return replace(self.keeping(lambda each: each.category in kept), categories=tuple(categories))

@@ -1,7 +1,5 @@
 """Which instances of a label file have keypoints to learn from."""
 
-from dataclasses import replace
-
 from mmikl.annotations.records import Labels
 from mmikl.core.console import note_each
 from mmikl.errors import InputError
@@ -17,8 +15,7 @@ def with_keypoints(labels: Labels) -> Labels:
     note_each(labels.source, bare, "leaving out {} instance[|s] that [has|have] no labelled keypoint")
     note_each(labels.source, crowds, "leaving out {} instance[|s] that [is marked as a crowd|are marked as crowds]")
     note_each(labels.source, empty, "{} image[ has|s have] no instance, and so no labels to use")
-    images = [replace(i, instances=tuple(x for x in i.instances if x.points and not x.crowd)) for i in labels.images]
-    labels = replace(labels, images=tuple(image for image in images if image.instances))
+    labels = labels.keeping(lambda each: each.points and not each.crowd).without_empty_images()
     if not labels.images:
         raise InputError(f"{labels.source} has keypoints only on instances that are marked as crowds.")
     return labels

@@ -38,13 +38,8 @@ def score_boxes(truth: Labels, predicted: Labels, measure: str | None = None) ->
 
 def _confident(predicted: Labels) -> Labels:
     """As labels, which are complete for every class of the model."""
-
-    def sure(image: ImageRecord) -> ImageRecord:
-        return replace(
-            image, instances=tuple(i for i in image.instances if (i.score or 0) >= _CONFIDENT), searched=None
-        )
-
-    return replace(predicted, images=tuple(map(sure, predicted.images)))
+    sure = predicted.keeping(lambda each: (each.score or 0) >= _CONFIDENT)
+    return replace(sure, images=tuple(replace(image, searched=None) for image in sure.images))
 
 
 def _sightings(before: Labels, after: Labels) -> Iterator[tuple[Sighting, Box]]:

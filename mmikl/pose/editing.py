@@ -63,9 +63,7 @@ def _as_labels(model: Model, predicted: Labels, rival: Callable[[], Labels] | No
         {name: p._replace(score=weight(p.score)) for name, p in each.points.items() if weight(p.score) >= _FOUND}
         for _, each in predicted.instances()
     )
-    labels = predicted.with_points(points)
-    images = (replace(image, instances=tuple(i for i in image.instances if i.points)) for image in labels.images)
-    return replace(labels, images=tuple(image for image in images if image.instances))
+    return predicted.with_points(points).keeping(lambda each: each.points).without_empty_images()
 
 
 def _dropping(recipe: Recipe, old: Model) -> Recipe:

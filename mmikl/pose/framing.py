@@ -117,8 +117,7 @@ def detected(labels: Labels, model: Model | None, framing: Framing) -> Labels:
     assert detector and find_boxes
     wanted = chosen_subjects(framing, model, labels.categories)
     found = find_boxes(detector, labels, framing.device).in_categories(wanted)
-    images = (replace(i, instances=tuple(x for x in i.instances if (x.score or 0) >= CONFIDENT)) for i in found.images)
-    return replace(found, images=tuple(images))
+    return found.keeping(lambda each: (each.score or 0) >= CONFIDENT)
 
 
 def _fit(instance: Instance, found: Instance) -> float:

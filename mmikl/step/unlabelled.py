@@ -42,8 +42,7 @@ def plan_labelling(
     if not images.images:
         note(f"Every image in {images.source} has labels, so no labeller runs.")
         return None
-    regions = task.data.regions(old, images, unlabelled.boxes, framing)
-    regions = replace(regions, images=tuple(image for image in regions.images if image.instances))
+    regions = task.data.regions(old, images, unlabelled.boxes, framing).without_empty_images()
     if not regions.images:
         raise InputError(f"No unlabelled image in {images.source} has a box. Pass other --boxes or another --detector.")
     regions = regions.with_instances(Instance("", each.box) for _, each in regions.instances())
