@@ -32,7 +32,9 @@ def merged(files: Sequence[Labels]) -> Labels:
     join = _Joiner(files, declared, conflicts)
     records = _named_apart(tuple(map(join.image, images)))
     if shared := sum(len(versions) > 1 for versions in images):
-        notes.append(f"{shared} of the {len(images)} images are in more than one label file. Each counts once.")
+        notes.append(
+            counted(shared, f"of the {len(images)} images [is|are] in more than one label file. Each counts once.")
+        )
     for (earlier, later), places in conflicts.items():
         notes.append(
             f"{files[earlier].source} and {files[later].source} differ on {counted(places, 'mark[|s]')}, in "
@@ -41,8 +43,8 @@ def merged(files: Sequence[Labels]) -> Labels:
     for index, places in join.unmatched.items():
         notes.append(
             f"{files[index].source}: {counted(places, 'instance[ matches|s match]')} none that an earlier file has in "
-            f"the same image, in {listing(dict.fromkeys(places), 3)}. They count as further subjects, unless a "
-            "--detector finds them in one box. If they are not, give each subject the same box in both files."
+            f"the same image, in {listing(dict.fromkeys(places), 3)}. Such an instance counts as a further subject, "
+            "unless a --detector finds both in one box. If it is none, give each subject the same box in both files."
         )
 
     def union(field: str) -> tuple:

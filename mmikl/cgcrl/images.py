@@ -60,6 +60,6 @@ def _of_familiar_size(labels: Labels, model: Model) -> Labels:
     if odd := sum(not _SMALLEST < _side(image, spacing) / side < _LARGEST for image in labels.images):
         note(
             f"{counted(odd, 'image[ is|s are]')} far from the {side:.0f} pixels that the agent first learned on. "
-            "It does not adapt to another resolution: scale them to match, or pass --spacing."
+            "It does not adapt to another resolution: scale the images to match, or pass --spacing."
         )
     return labels

@@ -45,6 +45,8 @@ def run(
         model, images, save=save, format=format, json=json_file, out=out, paths=paths, **options
     )
     if places := " and ".join(str(place) for place in (save, json_file, out) if place):
-        print(f"{saved.instances} instances in {saved.images} images, written to {places}")
+        print(
+            f"{counted(saved.instances, 'instance[|s]')} in {counted(saved.images, 'image[|s]')}, written to {places}"
+        )
         if saved.unreadable:
             print(f"{counted(saved.unreadable, 'file[|s]')} could not be read: {listing(saved.unreadable, 10)}")

@@ -52,8 +52,7 @@ def open_labels(paths: Paths, options: LabelOptions, role: Role = _MAIN) -> Labe
     for placement in place_files(paths, options, role):
         labels, missing = placement.present, placement.missing
         if missing:
-            fault = f"{labels.source}: {len(missing)} of {len(placement.found)} images are missing: "
-            fault += f"{listing(missing, 3)}."
+            fault = _missing_images(placement, 3)
             if not labels.images:
                 raise InputError(f"{fault} {placement.advice(role.option)}")
             if not options.skip_missing:
@@ -119,9 +118,13 @@ def survey_files(paths: Paths, options: LabelOptions, role: Role = _MAIN) -> tup
 
 
 def report_missing(placement: Placement) -> None:
-    if missing := placement.missing:
-        count = f"{len(missing)} of {len(placement.found)}"
-        note(f"{placement.labels.source}: {count} images are missing: {listing(missing)}. {placement.advice()}")
+    if placement.missing:
+        note(f"{_missing_images(placement, 5)} {placement.advice()}")
+
+
+def _missing_images(placement: Placement, named: int) -> str:
+    count = counted(placement.missing, f"of {len(placement.found)} images [is|are] missing")
+    return f"{placement.labels.source}: {count}: {listing(placement.missing, named)}."
 
 
 def open_boxes(path: AnyPath, folder: Path, wanted: Collection[Path] | None = None) -> Labels:
@@ -240,8 +243,8 @@ def measured(placement: Placement, options: LabelOptions, check_all: bool = True
         else:
             lost.append(image.name)
     if lost:
-        left_out = itemised(lost, "leaving out {} missing image[|s], whose coordinates depend on their size")
-        note(f"{labels.source}: {left_out} To keep them, give it with --missing-size WxH.")
+        left_out = itemised(lost, "leaving out {} missing image[|s], whose coordinates depend on [its|their] size")
+        note(f"{labels.source}: {left_out} To keep such images, pass --missing-size WxH.")
     labels = replace(labels, images=tuple(kept))
     with no_garbage_collection():
         for text in doubts(labels):

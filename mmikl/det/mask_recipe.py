@@ -44,9 +44,7 @@ def _notes(given: Situation, imitates: bool) -> dict[str, str]:
     if learned := [name for name in train.labelled_names if name in outlined]:
         notes["masks"] = f"The masks of {listing(learned)} are learned from the labels."
     if bare := sum(not each.mask and not each.crowd for _, each in train.instances() if each.category in outlined):
-        notes["masks"] += (
-            f"{counted(bare, 'of those objects [has none, and teaches only its|have none, and teach only their]')} box."
-        )
+        notes["masks"] += counted(bare, " {} of those objects [has|have] none, and teach[es|] only [its|their] box.")
     if boxed := [name for name in given.data.space.new if name not in outlined]:
         if given.old is None:
             outcome = "will fill their boxes"

@@ -40,10 +40,7 @@ def as_labels(model: Model, predicted: Labels, rival: Callable[[], Labels] | Non
         own = (replace(each, score=None) for each, gone in zip(marked, lost, strict=True) if not gone)
         images.append(replace(image, instances=tuple(own)))
     if yielded:
-        note(
-            f"Both models find {counted(yielded, 'object[|s]')} of which the first is clearly surer. Those keep its "
-            "label."
-        )
+        note(counted(yielded, "Both models find {} object[|s], and the first is clearly surer. Its label stays there."))
     return replace(predicted, images=tuple(images))
 
 

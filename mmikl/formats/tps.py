@@ -93,7 +93,9 @@ def _write(export: Export) -> Iterator[File]:
     labels = export.labels
     if labels.keypoints != numbered(len(labels.keypoints)):
         for _ in labels.keypoints:
-            export.lose(f"the names of {{}} keypoints. Read it with --names {shlex.quote(','.join(labels.keypoints))}")
+            export.lose(
+                f"the name[|s] of {{}} keypoint[|s]. Read it with --names {shlex.quote(','.join(labels.keypoints))}"
+            )
     for category in labels.categories:
         if category in export.contents.used and category != OBJECT:
             export.lose("the name[|s] of {} class[|es]", category)

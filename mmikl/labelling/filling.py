@@ -60,8 +60,8 @@ class Fill(Method[Any, Any]):
         step.model.train()
         rest = f" It is not yet good enough at {listing(waiting)}." if waiting else ""
         note(
-            f"After epoch {epoch}, the student made {counted(count, 'pseudo-label[|s]')} on images not searched for "
-            f"them.{rest}"
+            f"After epoch {epoch}, the student made {counted(count, 'pseudo-label[|s]')} where nobody had "
+            f"searched.{rest}"
         )
 
     @abstractmethod

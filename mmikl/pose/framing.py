@@ -53,9 +53,9 @@ def framed(labels: Labels, model: Model | None, framing: Framing) -> Labels:
     hugging = sum(each.hugs_points for each in cropped)
     dropping = hugging > _HUGGING_SHARE * len(cropped)
     if hugging > _NOTABLE_SHARE * len(cropped):
-        used = f"and are used. If they cut off the subject, pass --detector. {MAKING_A_DETECTOR}"
-        outcome = "so they count as missing." if dropping else used
-        note(f"{labels.source}: {counted(hugging, 'box[ only hugs|es only hug]')} the new points, {outcome}")
+        used = f"and [is|are] used. If such boxes cut off the subject, pass --detector. {MAKING_A_DETECTOR}"
+        outcome = "so [it counts|they count] as missing." if dropping else used
+        note(f"{labels.source}: {counted(hugging, 'box[ only hugs|es only hug] the new points, ' + outcome)}")
     crowded = any(len(image.instances) > 1 for image in labels.images)
     made: Counter[str] = Counter()
 
@@ -187,7 +187,9 @@ def _matched(labels: Labels, found: Labels) -> Labels:
             f"{MAKING_A_DETECTOR}"
         )
     if joined:
-        note(f"{labels.source}: joining {joined} instances with another file's that lie in the same detected box.")
+        note(
+            f"{labels.source}: joining {counted(joined, 'instance[|s]')} with another file's in the same detected box."
+        )
     if unmatched:
         note(
             f"{labels.source}: leaving out {counted(unmatched, 'instance[ that matches|s that match]')} no detected "

@@ -72,7 +72,7 @@ def _report_strays(labels: Labels) -> None:
             if not (left - margin <= point.x <= right + margin and top - margin <= point.y <= bottom + margin):
                 strays.append(f"{name} of {instance.origin}")
     outside = "{} point[ lies well outside its box|s lie well outside their boxes]"
-    note_each(labels.source, strays, f"{outside}, where the model cannot learn or find them")
+    note_each(labels.source, strays, f"{outside}, where the model cannot learn or find [it|them]")
 
 
 def fills_images(labels: Labels) -> bool:

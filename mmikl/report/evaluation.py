@@ -10,6 +10,7 @@ from mmikl.core.gate import Gate
 from mmikl.core.label_space import LabelSpace
 from mmikl.core.scores import CHANGE, Measured, Scores
 from mmikl.core.thresholds import THRESHOLDS
+from mmikl.errors import counted
 from mmikl.report.evidence import Evidence
 from mmikl.report.score_tables import confusion_table, finding, old_label_tables, own_scores_table
 from mmikl.report.tables import Table
@@ -71,7 +72,7 @@ class Evaluation:
 
     def tables(self, brief: bool = False) -> list[Table]:
         """``brief`` is for a terminal, which gets the confusion matrix as a table too."""
-        title = f"Scores on {self.images} images"
+        title = counted(self.images, "Scores on {} image[|s]")
         own = own_scores_table(title, self.scores, self.labels, self.unscored, self.working.values(), self.best)
         confusion = [confusion_table(self.confusion)] if brief and self.confusion and self.scores.values else []
         old = old_label_tables(self._measured, self.labels, "the same images", brief)

@@ -172,7 +172,7 @@ class _Reading:
                 drops = _some(f"{name!r} by {cell(gate.drops[name])}" for name in gate.failed)
                 yield f"Failed. Worse by {limit}: {drops}."
             else:
-                yield f"Passed. None of the {len(gate.drops)} labels compared is worse by {limit}."
+                yield f"Passed. Of {counted(gate.drops, 'label[|s]')} compared, none is worse by {limit}."
 
     def learned(self) -> Iterator[str]:
         scores, count = self.scores, self.evidence.images

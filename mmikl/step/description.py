@@ -42,7 +42,7 @@ def _labelling_notes(plan: Plan) -> list[str]:
     predicted = sum(image.model_labelled for image in plan.data.train.images)
     if predicted and MERGED not in plan.record.settings:
         lines.append(
-            f"{counted(predicted, 'image[ is|s are]')} model-labelled, and none of those is held out for scoring."
+            f"{counted(predicted, 'image[ is|s are]')} model-labelled, and no such image is held out for scoring."
         )
     if job and job.unlabelled.images:
         again = f", and then the student does, for {job.rounds} rounds in all" if job.rounds > 1 else ""

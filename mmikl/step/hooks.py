@@ -16,7 +16,7 @@ from torch import nn
 
 from mmikl.core.checkpoint import read_checkpoint
 from mmikl.core.console import note, progress_bar
-from mmikl.errors import Divergence, InputError
+from mmikl.errors import Divergence, InputError, counted
 from mmikl.methods import Step
 from mmikl.registry import HOOKS
 
@@ -176,7 +176,11 @@ class ProgressHook(Hook):
             self._start = time.monotonic()
         elif done == self._WARM_UP + self._TIMED:
             left = (time.monotonic() - self._start) / self._TIMED * (runner.max_iters - runner.iter - 1)
-            note(f"About {left / 60:.0f} minutes to go." if left > 90 else f"About {left:.0f} seconds to go.")
+            note(
+                f"About {left / 60:.0f} minutes to go."
+                if left > 90
+                else counted(round(left), "About {} second[|s] to go.")
+            )
         self._advance(f"epoch {runner.epoch + 1}, loss {float(outputs['loss'].detach()):.3g}")
 
     def after_train(self, runner: Runner) -> None:

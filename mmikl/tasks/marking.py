@@ -11,6 +11,7 @@ from mmikl.core.footage import Footage, open_footage
 from mmikl.core.label_files import boxes_among
 from mmikl.core.thresholds import Threshold
 from mmikl.core.video import Picture, Video
+from mmikl.errors import counted
 from mmikl.openmmlab.devices import choose_device
 from mmikl.tasks.model_loading import open_framing, open_model
 from mmikl.tasks.options import FramingOptions
@@ -46,18 +47,18 @@ class Marking:
         """The marked still images, if there are any, and then each video with its marked frames."""
         count = empty = 0
 
-        def counted(pictures: Iterator[Picture]) -> Iterator[Picture]:
+        def tallied(pictures: Iterator[Picture]) -> Iterator[Picture]:
             nonlocal count, empty
             for picture in pictures:
                 count, empty = count + 1, empty + (not picture.image.instances)
                 yield picture
 
         if self.footage.stills:
-            yield None, counted(self.predictor.mark(self.footage.decoded(self.footage.stills)))
+            yield None, tallied(self.predictor.mark(self.footage.decoded(self.footage.stills)))
         for video in self.footage.videos:
-            yield video, counted(self.predictor.follow(self.frames(video), video.rate))
+            yield video, tallied(self.predictor.follow(self.frames(video), video.rate))
         if empty and self.predictor.finds_subjects:
-            note(f"{empty} of {count} images have no box, and get no prediction.")
+            note(counted(empty, f"of {count} images [has|have] no box, and get[s|] no prediction."))
 
 
 def open_marking(

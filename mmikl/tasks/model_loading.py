@@ -28,7 +28,9 @@ def open_model(
     path = Path(model)
     if path.is_dir():
         if weights is not None:
-            raise InputError(f"{path} is a folder, and --weights goes with a config file. Leave one of them out.")
+            raise InputError(
+                f"{path} is a folder, which holds its own weights. Name a checkpoint only beside a config file."
+            )
         return _open_directory(path.absolute())
     if not path.is_file() and "::" not in str(model):
         raise InputError(f"{model}: no such model directory or config file.")

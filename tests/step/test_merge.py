@@ -77,6 +77,7 @@ def test_a_locked_detector_becomes_a_stock_one_that_finds_the_same(detector, sha
     assert result.status == 0, result.err
     assert json.loads((tmp_path / "stock/mmikl.json").read_text())["format"] == 1
     merged = Manifest.read(tmp_path / "stock")
+    assert (tmp_path / "stock/trained_images.txt").read_text() == (locked.path / "trained_images.txt").read_text()
     assert merged.labels.steps == (("triangle",), ("disc",)) and merged.history[0] == locked.manifest.history[0]
     assert "mmikl." not in (tmp_path / "stock/config.py").read_text() and not any(tmp_path.glob("*.work/start-*"))
     before, after = (mmikl.evaluate(model, shapes.test).scores for model in (locked, tmp_path / "stock"))
