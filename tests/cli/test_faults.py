@@ -33,7 +33,7 @@ def truncate(path):
 def test_a_missing_image(refused, command, first, edited_legs, tmp_path):
     labels = edited_legs()
     (tmp_path / "images/legs-003.png").unlink()
-    refused("1 of 12 images are missing", labels)
+    refused("1 of 12 images is missing", labels)
     result = command("add", first.path, labels, "--out", tmp_path / "new", "--epochs", 1, "--skip-missing")
     assert result.status == 0 and "legs-003.png" in result.err
 
@@ -157,5 +157,5 @@ def test_whatever_is_left_out_is_reported(first, edited_legs, capsys):
     mmikl.config(first, edited_legs(spoil))
     notes = capsys.readouterr().err
     assert "no labelled keypoint: 'annotation 1'" in notes
-    assert "crowds: 'annotation 2'" in notes
+    assert "a crowd: 'annotation 2'" in notes
     assert "'left_knee of annotation 3'" in notes

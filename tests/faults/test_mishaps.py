@@ -109,7 +109,7 @@ def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(add, in_thi
 def test_an_image_that_is_spoilt_during_the_run_is_named(workers, add, in_third_epoch, tmp_path):
     in_third_epoch(lambda: [path.write_bytes(b"spoilt") for path in (tmp_path / "images").iterdir()])
     changes = "train_dataloader.dataset.pipeline.0.megabytes=0", f"train_dataloader.num_workers={workers}"
-    result = add("new", "--cfg-options", *changes)
+    result = add("new", "--method", "finetune", "--cfg-options", *changes)  # only its loader reads images
     assert result.status == 2 and ".png can no longer be read" in result.err and "Traceback" not in result.err
 
 

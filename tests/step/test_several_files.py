@@ -189,7 +189,7 @@ def test_the_old_file_is_scored_on_the_old_models_own_hold_out_through_edits_and
 
 
 def test_a_drop_on_validation_images_that_trained_the_old_model_is_doubted(first, figures, tmp_path, capsys):
-    options = QUICK | dict(method="finetune", epochs=1, lr=0.5, val=figures.upper)
+    options = QUICK | dict(method="finetune", epochs=3, lr=0.05, val=figures.upper)  # which ruins the model
     model = mmikl.add(first, figures.legs, tmp_path / "new", **options)
     assert "the old model was trained on 87 of the images" in capsys.readouterr().err
     for verdict in (model.verdict, mmikl.evaluate(model, figures.upper, against=first).verdict):
