@@ -72,7 +72,7 @@ class Evaluation:
 
     def tables(self, brief: bool = False) -> list[Table]:
         """``brief`` is for a terminal, which gets the confusion matrix as a table too."""
-        title = counted(self.images, "Scores on {} image[|s]")
+        title = counted(self.images or 0, "Scores on {} image[|s]")
         own = own_scores_table(title, self.scores, self.labels, self.unscored, self.working.values(), self.best)
         confusion = [confusion_table(self.confusion)] if brief and self.confusion and self.scores.values else []
         old = old_label_tables(self._measured, self.labels, "the same images", brief)
