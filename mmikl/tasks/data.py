@@ -61,8 +61,10 @@ class StepData:
     @property
     def flatters_old_model(self) -> bool:
         """Whether the old labels are scored on images that trained the old model, or on held-out ones that may have."""
-        old = set(self.space.old).intersection(self.val.names if self.val else ())
-        scoring = [image for image in (self.val.images if self.val else ()) if any(map(image.was_searched_for, old))]
+        if self.val is None:
+            return False
+        old = set(self.space.old).intersection(self.val.names)
+        scoring = [image for image in self.val.images if any(map(image.was_searched_for, old))]
         return self.seen_before.flatter(scoring) or bool(self.held_out and scoring and not self.seen_before.complete)
 
     @property
